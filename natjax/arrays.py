@@ -1,0 +1,44 @@
+"""Arithmetic that runs on NumPy or on JAX, whichever holds its inputs.
+
+A network keeps its parameters as NumPy float64, so a call from Python is exact and compiles nothing.
+Under `jit`, `vmap` or `grad` the same code meets JAX arrays and is traced.
+"""
+
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from natjax.errors import ModelError
+
+AnyArray: TypeAlias = Any
+"""A NumPy or a JAX array."""
+
+
+def namespace(*trees: Any) -> ModuleType:
+    """`jax.numpy` if any leaf is a JAX array, and `numpy` otherwise."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+def as_floats(values: Any, what: str) -> AnyArray:
+    """A read-only float64 copy of `values`, or a JAX array if they are being traced."""
+    if not isinstance(values, np.ndarray) and any(is_traced(leaf) for leaf in jax.tree.leaves(values)):
+        return jnp.asarray(values)
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError):
+        raise ModelError(f"{what} must be numbers in rows of equal length.") from None
+    array.flags.writeable = False
+    return array
+
+
+def is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
+
+
+def safe_log(x: AnyArray) -> AnyArray:
+    """The logarithm, with log 0 = -inf raising no warning and giving no NaN gradient."""
+    xp = namespace(x)
+    return xp.where(x > 0, xp.log(xp.where(x > 0, x, 1.0)), -xp.inf)

@@ -1,0 +1,47 @@
+"""Rows as integer codes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from natjax.data.variables import Variable
+
+GAP = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Coded rows. `codes` is int8 or int16 and column-major, so that one variable is contiguous."""
+
+    variables: tuple[Variable, ...]
+    codes: Int[np.ndarray, "rows variables"]
+    index: pd.Index
+    weights: Float[np.ndarray, " rows"] | None = None
+    """How many times each row counts; None means once."""
+    forced: Bool[np.ndarray, "rows variables"] | None = None
+    """Cells set by an intervention, which say nothing about their own variable's family."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(variable.size for variable in self.variables)
+
+    @cached_property
+    def total(self) -> float:
+        """The number of rows, counted by weight."""
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The rows at the given positions, or under a mask."""
+        return replace(
+            self,
+            codes=np.asfortranarray(self.codes[rows]),
+            index=self.index[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            forced=None if self.forced is None else self.forced[rows],
+        )

@@ -1,0 +1,7 @@
+"""The sizes past which natjax refuses work."""
+
+MAX_VARIABLES = 20_000
+MAX_STATES = 1_000
+MAX_TABLE_ENTRIES = 2**25
+MAX_TREE_DEPTH = 100
+MAX_MODEL_FILE_BYTES = 2**30

@@ -1,0 +1,7 @@
+"""Local models: the distribution of one variable given its parents."""
+
+from natjax.models.base import Factor, LocalModel
+from natjax.models.nat.model import NAT
+from natjax.models.table import Table
+
+__all__ = ["NAT", "Factor", "LocalModel", "Table"]

@@ -1,0 +1,122 @@
+"""The one interface through which the rest of natjax sees a local model."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Float, Int
+
+from natjax.arrays import AnyArray, is_traced, namespace
+from natjax.data import Variable
+from natjax.data.records import Records
+from natjax.errors import FormatError, LimitError, ModelError
+from natjax.limits import MAX_TABLE_ENTRIES
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+class Factor(NamedTuple):
+    """The distribution of the last variable of `scope` given the others, with an axis for each.
+
+    In a family of k parents, 0 to k - 1 are the parents, k is the child, and higher numbers are hidden.
+    """
+
+    scope: tuple[int, ...]
+    table: AnyArray
+
+
+class LocalModel(eqx.Module):
+    """P(child | parents). A subclass gives `kind`, `shape`, `num_parameters` and `log_probs`."""
+
+    kind: ClassVar[str]
+    """The name under which it is shown and saved."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The parents' numbers of states, then the child's."""
+
+    @property
+    @abstractmethod
+    def num_parameters(self) -> int:
+        """The number of free parameters."""
+
+    @abstractmethod
+    def log_probs(self, parents: Int[AnyArray, "rows parents"]) -> Float[AnyArray, "rows states"]:
+        """The child's log-probabilities, in nats, for each row of parent codes."""
+
+    @property
+    def structure_bits(self) -> float:
+        """The length of a code for whatever is neither a parameter nor a parent, such as a tree."""
+        return 0.0
+
+    def probs(self, parents: Int[AnyArray, "rows parents"]) -> Float[AnyArray, "rows states"]:
+        logs = self.log_probs(parents)
+        return namespace(logs).exp(logs)
+
+    def table(self) -> Float[AnyArray, "*parents states"]:
+        """The full table, whose size is exponential in the number of parents."""
+        check_table_size(self.shape)
+        grid = all_configurations(self.shape[:-1])
+        parts = [self.probs(grid[i : i + _ROWS_AT_ONCE]) for i in range(0, len(grid), _ROWS_AT_ONCE)]
+        return namespace(parts).concatenate(parts).reshape(self.shape)
+
+    def factors(self) -> list[Factor]:
+        """A small network of tables that equals this model once its hidden variables are summed out.
+
+        Each hidden variable's factor comes before those that use it, and the child's comes last.
+        """
+        return [Factor(tuple(range(len(self.shape))), self.table())]
+
+    def data_length(self, records: Records) -> float:
+        """The length of the records, in nats, as the score counts it."""
+        logs = np.asarray(self.log_probs(records.parents), float)
+        return -float(records.counts[records.counts > 0] @ logs[records.counts > 0])
+
+    def check(self) -> None:
+        """Raise a `ModelError` unless the parameters make a distribution. `Node` calls it."""
+
+    def describe(self, parents: Sequence[Variable], child: Variable) -> dict[str, Any]:
+        """Further columns for this family's row in `Network.summary`."""
+        return {}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The saved form, as plain JSON values."""
+        raise FormatError(f"A {self.kind!r} model cannot be saved: its class has no to_dict and from_dict.")
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        """The model whose `to_dict` gave `saved`."""
+        return cls(**saved)
+
+
+def all_configurations(sizes: Sequence[int]) -> Int[np.ndarray, "rows parents"]:
+    """Every combination of codes, with the last varying fastest."""
+    strides = [math.prod(sizes[i + 1 :]) for i in range(len(sizes))]
+    rows = np.arange(math.prod(sizes))
+    grid = np.empty((len(rows), len(sizes)), np.int16)
+    for i, (stride, size) in enumerate(zip(strides, sizes, strict=True)):
+        grid[:, i] = rows // stride % size
+    return grid
+
+
+def check_table_size(shape: Sequence[int]) -> None:
+    if math.prod(shape) > MAX_TABLE_ENTRIES:
+        raise LimitError(
+            f"A table over {len(shape) - 1} parents would have about 10^{math.log10(math.prod(shape)):.0f} "
+            f"entries, past the limit of {MAX_TABLE_ENTRIES:,}. Use a NAT or a low-rank model."
+        )
+
+
+def check_distributions(rows: Float[AnyArray, "*rows states"], what: str) -> None:
+    """Raise a `ModelError` unless the last axis holds probabilities that sum to 1."""
+    if is_traced(rows):
+        return
+    valid = (rows >= 0).all(axis=-1) & (abs(rows.sum(axis=-1) - 1) <= 1e-6)
+    if not valid.all():
+        at = tuple(np.argwhere(~valid)[0].tolist())
+        where = f"row {list(at)} of {what}" if at else what
+        raise ModelError(f"{where} is {rows[at].tolist()}, but probabilities must be >= 0 and sum to 1.")

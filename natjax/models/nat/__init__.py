@@ -1,0 +1,1 @@
+"""NATs: trees of noisy gates (Xiang and Wang, "Learning Tractable NAT-Modeled Bayesian Networks")."""

@@ -1,0 +1,120 @@
+"""A Bayesian network."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError
+from typing import Any, Literal
+
+import equinox as eqx
+import numpy as np
+import pandas as pd
+
+from natjax.data import Name, Variable, decode, encode_for
+from natjax.errors import DataError, LimitError, ModelError
+from natjax.graphs import Graph
+from natjax.limits import MAX_VARIABLES
+from natjax.network.node import Node
+
+
+class Network(eqx.Module):
+    """An immutable network, and a pytree whose leaves are its parameters. The nodes may be in any order."""
+
+    nodes: tuple[Node, ...]
+    graph: Graph = eqx.field(static=True)
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = tuple(nodes)
+        self.graph = _checked_graph(self.nodes)
+
+    @property
+    def variables(self) -> list[Name]:
+        return [node.name for node in self.nodes]
+
+    @property
+    def schema(self) -> tuple[Variable, ...]:
+        """The variables with their states, in the order of `nodes`."""
+        return tuple(node.variable for node in self.nodes)
+
+    @property
+    def arcs(self) -> list[tuple[Name, Name]]:
+        """The (parent, child) pairs."""
+        return [(parent, node.name) for node in self.nodes for parent in node.parents]
+
+    @property
+    def num_parameters(self) -> int:
+        return sum(node.model.num_parameters for node in self.nodes)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self.variables)
+
+    def __getitem__(self, name: Name) -> Node:
+        for node in self.nodes:
+            if node.name == name:
+                return node
+        raise DataError(f"The network has no variable {name!r}.")
+
+    def __repr__(self) -> str:
+        kinds = Counter(node.model.kind for node in self.nodes)
+        families = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+        size = f"{len(self)} variables, {len(self.arcs)} arcs, {self.num_parameters} parameters"
+        return f"Network({size}; {families})"
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each family: its kind, parents and parameters, and what its model has to tell."""
+        rows = [
+            {
+                "kind": node.model.kind,
+                "states": list(node.states),
+                "parents": list(node.parents),
+                "parameters": node.model.num_parameters,
+                **node.model.describe([self.nodes[parent].variable for parent in parents], node.variable),
+            }
+            for node, parents in zip(self.nodes, self.graph.parents, strict=True)
+        ]
+        return pd.DataFrame(rows, index=pd.Index(self.variables, name="variable"))
+
+    def log_prob(self, data: Any, *, unknown: Literal["error", "missing"] = "error") -> np.ndarray:
+        """The log-probability of each row, in nats."""
+        codes = encode_for(self.schema, data, unknown=unknown).codes
+        return sum(
+            node.model.log_probs(codes[:, list(parents)])[np.arange(len(codes)), codes[:, child]]
+            for child, (node, parents) in enumerate(zip(self.nodes, self.graph.parents, strict=True))
+        )
+
+    def sample(self, rows: int, *, seed: int = 0) -> pd.DataFrame:
+        """Independent draws."""
+        rng, codes = np.random.default_rng(seed), np.zeros((rows, len(self)), np.int16, order="F")
+        for child in self.graph.order:
+            probs = self.nodes[child].model.probs(codes[:, list(self.graph.parents[child])])
+            codes[:, child] = (rng.random((rows, 1)) >= np.cumsum(probs, axis=1)[:, :-1]).sum(axis=1)
+        return decode(self.schema, codes)
+
+
+def _checked_graph(nodes: tuple[Node, ...]) -> Graph:
+    if not nodes:
+        raise ModelError("A network needs at least one node.")
+    if len(nodes) > MAX_VARIABLES:
+        raise LimitError(f"The network has {len(nodes):,} variables; the limit is {MAX_VARIABLES:,}.")
+    position = {node.name: i for i, node in enumerate(nodes)}
+    sizes = tuple(len(node.states) for node in nodes)
+    for i, node in enumerate(nodes):
+        if position[node.name] != i:
+            raise ModelError(f"Two nodes are named {node.name!r}.")
+        if strangers := [parent for parent in node.parents if parent not in position]:
+            raise ModelError(f"{node.name!r} has the parent {strangers[0]!r}, which is not in the network.")
+        wanted = (*(sizes[position[parent]] for parent in node.parents), sizes[i])
+        if node.model.shape != wanted:
+            raise ModelError(
+                f"{node.name!r} has a model of shape {node.model.shape}, but its parents' numbers of states, "
+                f"then its own, are {wanted}."
+            )
+    graph = Graph(sizes, tuple(tuple(position[parent] for parent in node.parents) for node in nodes))
+    try:
+        _ = graph.order
+    except CycleError as error:
+        cycle = " -> ".join(repr(nodes[i].name) for i in error.args[1])
+        raise ModelError(f"The arcs form a cycle: {cycle}.") from None
+    return graph

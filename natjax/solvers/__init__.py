@@ -1,0 +1,1 @@
+"""Losses and batched optimisers that know no model."""

@@ -1,0 +1,62 @@
+"""Random models and networks for tests, and their joint distribution by enumeration."""
+
+import numpy as np
+
+import natjax as nj
+
+
+def random_tree(leaves, rng):
+    parts = list(leaves)
+    while len(parts) > 1:
+        left, right = (parts.pop(rng.integers(len(parts))) for _ in range(2))
+        parts.append((("direct", "dual")[rng.integers(2)], left, right))
+    return parts[0]
+
+
+def distributions(rng, *shape):
+    return 0.9 * rng.dirichlet(np.ones(shape[-1]), shape[:-1]) + 0.1 / shape[-1]
+
+
+def random_table(shape, rng):
+    return nj.Table(distributions(rng, *shape))
+
+
+def random_nat(shape, rng, leak=None):
+    *sizes, size = shape
+    leak = bool(rng.integers(2)) if leak is None else leak
+    return nj.NAT(
+        random_tree([*range(len(sizes)), *["leak"] * leak], rng),
+        [distributions(rng, s - 1, size) for s in sizes],
+        distributions(rng, size) if leak else None,
+        inactive=[rng.integers(s) for s in sizes],
+        order=rng.permutation(size),
+    )
+
+
+def random_network(count, rng, makers=(random_table, random_nat), most_parents=4):
+    sizes, nodes = rng.integers(2, 4, count), []
+    for i in range(count):
+        parents = rng.permutation(i)[: rng.integers(most_parents + 1)]
+        make = makers[rng.integers(len(makers))] if len(parents) else random_table
+        model = make((*sizes[parents].tolist(), int(sizes[i])), rng)
+        nodes.append(nj.Node(f"v{i}", ["a", "b", "c"][: sizes[i]], [f"v{p}" for p in parents], model=model))
+    return nj.Network(nodes)
+
+
+def joint(net):
+    """The whole joint distribution, with an axis for each variable."""
+    operands = []
+    for child, (node, parents) in enumerate(zip(net.nodes, net.graph.parents, strict=True)):
+        operands += [np.asarray(node.model.table()), [*parents, child]]
+    return np.einsum(*operands, list(range(len(net))))
+
+
+def from_truth(families):
+    """The network that `truth.source` describes."""
+    nodes = []
+    for f in families:
+        model = nj.Table(f["table"]) if "table" in f else nj.NAT(f["tree"], f["single"], f.get("leak"))
+        nodes.append(
+            nj.Node(f["name"], f["labels"], [families[p]["name"] for p in f["parents"]], model=model)
+        )
+    return nj.Network(nodes)
