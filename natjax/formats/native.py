@@ -1,0 +1,65 @@
+"""natjax's own JSON file, which keeps everything. Every version ever written must stay readable."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from natjax.errors import FormatError
+from natjax.models import LocalModel
+from natjax.network import Network, Node
+
+FORMAT, VERSION = "natjax", 1
+
+
+def read(text: str) -> Network:
+    try:
+        saved = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"it is cut short or is not JSON ({error}).") from None
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise FormatError(f'it is not a natjax model, since it lacks "format": "{FORMAT}".')
+    version, nodes = saved.get("version"), saved.get("nodes")
+    if isinstance(version, int) and version > VERSION:
+        raise FormatError(f"it has version {version}, and this natjax reads up to {VERSION}. Upgrade natjax.")
+    if version != VERSION or not isinstance(nodes, list):
+        raise FormatError('it is damaged: its "version" or its list of "nodes" is missing or wrong.')
+    kinds = {model.kind: model for model in _descendants(LocalModel) if "kind" in vars(model)}
+    return Network(_read_node(node, number, kinds) for number, node in enumerate(nodes, 1))
+
+
+def write(net: Network) -> str:
+    """One line for each node, so that two files can be compared."""
+    nodes = ",\n".join(json.dumps(_node_fields(node)) for node in net.nodes)
+    return f'{{"format": "{FORMAT}", "version": {VERSION}, "nodes": [\n{nodes}\n]}}\n'
+
+
+def _node_fields(node: Node) -> dict[str, Any]:
+    return {
+        "name": node.name,
+        "states": node.states,
+        **({} if node.edges is None else {"edges": node.edges}),
+        "parents": node.parents,
+        "kind": node.model.kind,
+        "model": node.model.to_dict(),
+    }
+
+
+def _read_node(saved: Any, number: int, kinds: dict[str, type[LocalModel]]) -> Node:
+    try:
+        fields = {**saved}
+        kind, model = fields.pop("kind"), fields.pop("model")
+        if kind in kinds:
+            return Node(**fields, model=kinds[kind].from_dict(model))
+    except KeyError as error:
+        raise FormatError(f"node {number} is damaged: it lacks the field {error}.") from None
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        raise FormatError(f"node {number} is damaged: {error}") from None
+    raise FormatError(
+        f"node {number} has a model of the unknown kind {kind!r}. Import the class that defines it first."
+    )
+
+
+def _descendants(base: type[LocalModel]) -> Iterator[type[LocalModel]]:
+    for model in base.__subclasses__():
+        yield model
+        yield from _descendants(model)
