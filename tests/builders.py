@@ -33,7 +33,16 @@ def random_nat(shape, rng, leak=None):
     )
 
 
-def random_network(count, rng, makers=(random_table, random_nat), most_parents=4):
+def random_lowrank(shape, rng, rank=None):
+    *sizes, size = shape
+    rank = rng.integers(2, 4) if rank is None else rank
+    others = [rng.permutation(np.delete(np.arange(len(sizes)), i))[: rank - 2] for i in range(len(sizes))]
+    scopes = [(i, *rest.tolist()) for i, rest in enumerate(others)]
+    tables = [distributions(rng, *(sizes[parent] for parent in scope), size) for scope in scopes]
+    return nj.LowRank(tables, distributions(rng, len(scopes)), scopes=scopes)
+
+
+def random_network(count, rng, makers=(random_table, random_nat, random_lowrank), most_parents=4):
     sizes, nodes = rng.integers(2, 4, count), []
     for i in range(count):
         parents = rng.permutation(i)[: rng.integers(most_parents + 1)]

@@ -1,7 +1,8 @@
 """Local models: the distribution of one variable given its parents."""
 
 from natjax.models.base import Factor, LocalModel
+from natjax.models.lowrank import LowRank
 from natjax.models.nat.model import NAT
 from natjax.models.table import Table
 
-__all__ = ["NAT", "Factor", "LocalModel", "Table"]
+__all__ = ["NAT", "Factor", "LocalModel", "LowRank", "Table"]
