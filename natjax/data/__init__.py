@@ -2,6 +2,21 @@
 
 from natjax.data.dataset import GAP, Dataset
 from natjax.data.encoding import decode, encode, encode_for
-from natjax.data.variables import Label, Name, Variable
+from natjax.data.files import TableFile, read_table
+from natjax.data.labels import Label, Name
+from natjax.data.variables import Variable
+from natjax.data.writing import write_table
 
-__all__ = ["GAP", "Dataset", "Label", "Name", "Variable", "decode", "encode", "encode_for"]
+__all__ = [
+    "GAP",
+    "Dataset",
+    "Label",
+    "Name",
+    "TableFile",
+    "Variable",
+    "decode",
+    "encode",
+    "encode_for",
+    "read_table",
+    "write_table",
+]

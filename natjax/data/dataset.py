@@ -12,6 +12,11 @@ from natjax.data.variables import Variable
 GAP = -1
 
 
+def code_type(states: int) -> np.dtype:
+    """The narrowest integer type that holds the codes of so many states, and `GAP`."""
+    return np.min_scalar_type(-states - 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Coded rows. `codes` is int8 or int16 and column-major, so that one variable is contiguous."""

@@ -1,41 +1,207 @@
 """From users' tables to codes, and back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from natjax.data.dataset import Dataset
-from natjax.data.variables import Name, Variable
+from natjax.data.columns import Chunk, Column, Source, without_rows
+from natjax.data.dataset import GAP, Dataset, code_type
+from natjax.data.discovery import Census, choose_variables, declared
+from natjax.data.files import open_table
+from natjax.data.labels import GAP_WORDS, Name, numbers, plain
+from natjax.data.names import match_columns, resolve
+from natjax.data.rows import (
+    aligned,
+    cells,
+    check_length,
+    checked_weights,
+    column_weights,
+    forced_cells,
+    named_column,
+)
+from natjax.data.variables import Variable
+from natjax.errors import DataError, OptionError
+
+_UNKNOWN = -2
+_KEPT_CELLS = 1 << 25
+"""A file with more cells than this is read twice, and never held as anything but codes."""
+_UNOBSERVED = GAP_WORDS | {None, "None"}
+"""Gaps, where they are no state. `None` is one for a network learned from a file that pandas read."""
 
 
 def encode(
     data: Any,
     *,
-    states: Mapping[Name, Sequence[Any]] | None = None,
+    states: Mapping[Name, Any] | None = None,
     inactive: Mapping[Name, Any] | None = None,
     weights: Any = None,
     interventions: Any = None,
 ) -> Dataset:
-    """Find the variables of a table, and code its rows. A `Dataset` is returned as it is."""
+    """Find the variables of a table, and code its rows. A `Dataset` is returned as it is.
+
+    Args:
+        data: a frame, a 2-D array, a dict of columns, a list of rows, a path or a `TableFile`.
+        states: for some columns, a list of states, an ordered `pd.CategoricalDtype` or a `Variable`.
+        inactive: for some columns, the state in which the variable causes nothing.
+        weights: a column's name, or a number for each row. Rows of weight 0 are left out.
+        interventions: a column's name, or for each row the name of the variable that was set,
+            or a Boolean frame that marks the cells that were set.
+    """
     if isinstance(data, Dataset):
         return data
-    frame = pd.DataFrame(data)
-    variables = [Variable(name, tuple(sorted(frame[name].dropna().unique().tolist()))) for name in frame]
-    return encode_for(variables, frame)
+    source = open_table(data)
+    weight_column = named_column(weights, source, "weights")
+    target_column = named_column(interventions, source, "interventions")
+    names = [name for name in source.names if name not in (weight_column, target_column)]
+    given = {name: declared(name, value) for name, value in _by_name(states, names, "states").items()}
+    if weight_column is not None:
+        weights = column_weights(source, weight_column)
+    elif weights is not None:
+        weights = checked_weights(aligned(weights, source))
+    censuses, rows, chunks = _survey(source, names, weights)
+    variables = _with_inactive(choose_variables(censuses, given, source.is_text), inactive)
+
+    codes, start = _all_gaps(variables, rows), 0
+    for chunk in chunks:
+        span = slice(start, start := start + chunk.rows)
+        ignored = None if weights is None else weights[span] == 0
+        for i, variable in enumerate(variables):
+            column = chunk.columns[variable.name]
+            codes[span, i] = found = _codes(
+                variable, column if ignored is None else without_rows(column, ignored)
+            )
+            _refuse_unknown(variable, column, found, source, span.start, "add the value to states=")
+    forced = None
+    if interventions is not None:
+        targets = aligned(interventions, source) if target_column is None else cells(source, target_column)
+        forced = forced_cells(targets, source.names, [variable.name for variable in variables], rows)
+    dataset = Dataset(variables, codes, _index(source, rows), weights, forced)
+    return dataset if weights is None or weights.all() else dataset.take(weights > 0)
 
 
 def encode_for(
     variables: Sequence[Variable], data: Any, *, unknown: Literal["error", "missing"] = "error"
 ) -> Dataset:
-    """Code rows for known variables. Columns match by name, and an absent one is all gaps."""
-    frame = pd.DataFrame(data).reindex(columns=[variable.name for variable in variables])
-    codes = [pd.Index(variable.states).get_indexer(frame[variable.name]) for variable in variables]
-    return Dataset(tuple(variables), np.array(codes, np.int16).T, frame.index)
+    """Code rows for known variables. Columns match by name; an absent one is all gaps, a spare one ignored.
+
+    A value that is no state is an error, or a gap if `unknown` is "missing".
+    """
+    if unknown not in ("error", "missing"):
+        raise OptionError(f'unknown must be "error" or "missing", not {unknown!r}.')
+    variables = tuple(variables)
+    if isinstance(data, Dataset):
+        return _recode(variables, data, unknown)
+    # A word such as NA is a gap only where it is not a state, which `_codes` decides.
+    source = open_table(data, missing=())
+    matched = match_columns([variable.name for variable in variables], source.names)
+    blocks, start = [], 0
+    for chunk in source.chunks(set(matched.values())):
+        blocks.append(block := _all_gaps(variables, chunk.rows))
+        for i, variable in enumerate(variables):
+            if variable.name in matched:
+                block[:, i] = _codes(variable, chunk.columns[matched[variable.name]])
+        if unknown == "missing":
+            np.maximum(block, GAP, out=block)
+        for i in np.flatnonzero(block.min(axis=0, initial=GAP) == _UNKNOWN):
+            column = chunk.columns[matched[variables[i].name]]
+            remedy = 'pass unknown="missing" to treat such values as unobserved'
+            _refuse_unknown(variables[i], column, block[:, i], source, start, remedy)
+        start += chunk.rows
+    codes = blocks[0] if len(blocks) == 1 else np.concatenate([_all_gaps(variables, 0), *blocks])
+    return Dataset(variables, np.asfortranarray(codes), _index(source, start))
 
 
 def decode(variables: Sequence[Variable], codes: np.ndarray, index: pd.Index | None = None) -> pd.DataFrame:
-    """A frame of labels."""
-    columns = {v.name: pd.Categorical.from_codes(codes[:, i], v.states) for i, v in enumerate(variables)}
+    """A frame of labels, in categorical columns that declare every state."""
+    columns = {
+        variable.name: pd.Categorical.from_codes(codes[:, i], dtype=variable.dtype)
+        for i, variable in enumerate(variables)
+    }
     return pd.DataFrame(columns, index=index)
+
+
+def _survey(
+    source: Source, names: list[Name], weights: np.ndarray | None
+) -> tuple[dict[Name, Census], int, Iterable[Chunk]]:
+    """A census of each column, the number of rows, and the chunks once more."""
+    censuses, rows, kept = {name: Census() for name in names}, 0, []
+    for chunk in source.chunks(censuses):
+        span = slice(rows, rows := rows + chunk.rows)
+        if weights is None or rows <= len(weights):
+            for name, census in censuses.items():
+                census.add(chunk.columns[name], None if weights is None else weights[span])
+        is_kept = source.index is not None or rows * len(names) <= _KEPT_CELLS
+        kept = [*kept, chunk] if is_kept else []
+    if not rows or not names:
+        raise DataError(f"The table is empty: it has {rows:,} rows and {len(names):,} columns.")
+    if weights is not None:
+        check_length(weights, rows, "weights")
+        if not weights.any():
+            raise DataError("Every weight is zero, so there is nothing to learn from.")
+    return censuses, rows, kept or source.chunks(censuses)
+
+
+def _by_name(option: Mapping[Name, Any] | None, names: Sequence[Name], what: str) -> dict[Name, Any]:
+    if option is None:
+        return {}
+    if not isinstance(option, Mapping):
+        raise OptionError(f"{what} must be a dict whose keys are the names of variables.")
+    known = dict.fromkeys(names)
+    return {resolve(name, known, what): value for name, value in option.items()}
+
+
+def _with_inactive(variables: list[Variable], inactive: Mapping[Name, Any] | None) -> tuple[Variable, ...]:
+    labels = _by_name(inactive, [variable.name for variable in variables], "inactive")
+    return tuple(replace(v, inactive=v.code(labels[v.name])) if v.name in labels else v for v in variables)
+
+
+def _all_gaps(variables: Sequence[Variable], rows: int) -> np.ndarray:
+    dtype = code_type(max((variable.size for variable in variables), default=1))
+    return np.full((rows, len(variables)), GAP, dtype, order="F")
+
+
+def _index(source: Source, rows: int) -> pd.Index:
+    return pd.RangeIndex(rows) if source.index is None else source.index
+
+
+def _codes(variable: Variable, column: Column) -> np.ndarray:
+    """The code of each row, with `_UNKNOWN` for a value that is no state."""
+    labels, positions = column.labels, variable.positions
+    if variable.edges is not None and positions.keys().isdisjoint(labels):
+        values = numbers(labels)
+        codes = np.searchsorted(variable.edges, values).tolist()
+        for i in np.flatnonzero(np.isnan(values)):
+            codes[i] = _code(variable, labels[i])
+    else:
+        codes = [positions[label] if label in positions else _code(variable, label) for label in labels]
+    return column.spread(codes, GAP, np.int16)
+
+
+def _code(variable: Variable, label: Any) -> int:
+    code = variable.find(label)
+    return code if code is not None else GAP if plain(label) in _UNOBSERVED else _UNKNOWN
+
+
+def _refuse_unknown(
+    variable: Variable, column: Column, codes: np.ndarray, source: Source, start: int, remedy: str
+) -> None:
+    if len(codes) and codes[row := int(codes.argmin())] == _UNKNOWN:
+        raise DataError(
+            f"Column {variable.name!r} has the value {plain(column.labels[column.picks[row]])!r} in "
+            f"{source.row(start + row)}, but {variable.expected}. Correct the cell, or {remedy}."
+        )
+
+
+def _recode(variables: tuple[Variable, ...], data: Dataset, unknown: Literal["error", "missing"]) -> Dataset:
+    """Coded rows for other variables, with their weights and interventions."""
+    if [(v.name, v.states) for v in variables] == [(v.name, v.states) for v in data.variables]:
+        return data if variables == data.variables else replace(data, variables=variables)
+    recoded = encode_for(variables, decode(data.variables, data.codes, data.index), unknown=unknown)
+    forced = None
+    if data.forced is not None:
+        marks = pd.DataFrame(data.forced, columns=[variable.name for variable in data.variables])
+        forced = marks.reindex(columns=[v.name for v in variables], fill_value=False).to_numpy(bool)
+    return replace(recoded, weights=data.weights, forced=forced)

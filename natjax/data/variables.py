@@ -1,12 +1,16 @@
 """A variable: its name, its states, and what is known about them."""
 
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any
 
+import pandas as pd
+
+from natjax.data.labels import Label, Name, listed, meaning, unescape
 from natjax.errors import DataError
-
-Name: TypeAlias = str | int
-Label: TypeAlias = str | int | float | bool
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Variable:
     name: Name
     states: tuple[Label, ...]
     edges: tuple[float, ...] | None = None
-    """For a binned number, the cuts between its states; the outer bins are open."""
+    """For a binned number, the cuts between its states. A cut is in the bin below it; outer bins are open."""
     ordered: bool = False
     """Whether `states` run from lowest to highest, so that learning need not search for their order."""
     inactive: int | None = None
@@ -26,8 +30,45 @@ class Variable:
     def size(self) -> int:
         return len(self.states)
 
+    @cached_property
+    def positions(self) -> dict[Label, int]:
+        """The code of each state."""
+        return {state: code for code, state in enumerate(self.states)}
+
+    @cached_property
+    def dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(list(self.states), self.ordered or self.edges is not None)
+
     def code(self, value: Any) -> int:
-        """The code of one label, or of a raw number if the variable is binned."""
-        if value not in self.states:
-            raise DataError(f"{self.name!r} has no state {value!r}; its states are {self.states}.")
-        return self.states.index(value)
+        """The code of one label, or of a raw number if the variable is binned.
+
+        Another spelling of a state will do, such as "1" for 1, if it fits only one.
+        """
+        code = self.find(value)
+        if code is None:
+            raise DataError(f"{self.name!r} has no state {value!r}; {self.expected}.")
+        return code
+
+    def find(self, value: Any) -> int | None:
+        """Like `code`, but None for a value that is no state."""
+        if isinstance(value, Hashable) and (code := self.positions.get(value)) is not None:  # type: ignore[arg-type]
+            return code
+        meant = meaning(unescape(value) if isinstance(value, str) else value)
+        if self.edges is not None and isinstance(meant, int | float) and meant not in self._meanings:
+            return bisect_left(self.edges, meant)
+        return self._meanings.get(meant)
+
+    @property
+    def expected(self) -> str:
+        """What the variable accepts, for a message."""
+        if self.edges is not None:
+            return f"it takes a number or one of {listed(self.states)}"
+        return f"its states are {listed(self.states)}"
+
+    @cached_property
+    def _meanings(self) -> dict[Label | None, int]:
+        meanings = [meaning(state) for state in self.states]
+        counts = Counter(meanings)
+        return {
+            meant: code for code, meant in enumerate(meanings) if counts[meant] == 1 and meant is not None
+        }

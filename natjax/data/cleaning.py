@@ -1,0 +1,73 @@
+"""From a file's raw text to labels: blank rows, padding, gaps and the ways of writing a number."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from natjax.data.columns import Chunk, Column
+from natjax.data.discovery import FEW_VALUES
+from natjax.data.labels import Name, unescape
+from natjax.errors import DataError
+
+_NUMBER_WITH = {
+    ".": re.compile(r"[+-]?([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]+)(\.[0-9]+)?([eE][+-]?[0-9]+)?"),
+    ",": re.compile(r"[+-]?([1-9][0-9]{0,2}(\.[0-9]{3})+|[0-9]+)(,[0-9]+)?([eE][+-]?[0-9]+)?"),
+}
+_TO_PLAIN = {".": str.maketrans("", "", ","), ",": str.maketrans(",", ".", ".")}
+
+
+@dataclass
+class Cleaner:
+    """Cleans one pass over a file, and counts the gaps that it meets by their spelling."""
+
+    missing: Collection[str]
+    sep: str | None
+    decimal: str | None
+    gaps: Counter[str] = field(default_factory=Counter)
+
+    def __call__(self, chunk: Chunk, wanted: Collection[Name]) -> Chunk:
+        chunk = _without_blank_rows(chunk)
+        columns = {
+            name: self._clean(name, column) for name, column in chunk.columns.items() if name in wanted
+        }
+        return Chunk(chunk.rows, columns)
+
+    def _clean(self, name: Name, column: Column) -> Column:
+        texts = [label.strip() for label in column.labels]
+        gaps = [i for i, text in enumerate(texts) if not text or text in self.missing]
+        for i in gaps:
+            self.gaps[texts[i]] += int(np.count_nonzero(column.picks == i))
+            texts[i] = ""
+        if mark := self._decimal_mark(name, [text for text in texts if text]):
+            texts = [text.translate(_TO_PLAIN[mark]) for text in texts]
+        return Column([unescape(text) or None for text in texts], column.picks)
+
+    def _decimal_mark(self, name: Name, texts: list[str]) -> str | None:
+        """The decimal mark of a column of numbers that need respelling, such as 7,25 or 1,200.5."""
+        joined = "".join(texts)
+        # Files with semicolons come from countries where a point may group thousands.
+        if "," not in joined and not ("." in joined and (self.sep == ";" or self.decimal == ",")):
+            return None
+        if self.sep == "," and self.decimal is None and len(texts) <= FEW_VALUES:
+            return None  # likelier to be lists, such as "1,2"
+        marks = [mark for mark in self.decimal or ".," if all(map(_NUMBER_WITH[mark].fullmatch, texts))]
+        if len(marks) > 1:
+            example = next(text for text in texts if "," in text or "." in text)
+            raise DataError(
+                f"Column {name!r} holds {example!r}, whose mark may be a decimal one or may group thousands. "
+                "Name the file's decimal mark with decimal='.' or decimal=','."
+            )
+        return marks[0] if marks else None
+
+
+def _without_blank_rows(chunk: Chunk) -> Chunk:
+    blank = np.ones(chunk.rows, bool)
+    for column in chunk.columns.values():
+        blank &= column.spread([not label.strip() for label in column.labels], True, bool)
+        if not blank.any():
+            return chunk
+    columns = {name: column._replace(picks=column.picks[~blank]) for name, column in chunk.columns.items()}
+    return Chunk(int((~blank).sum()), columns)

@@ -1,0 +1,172 @@
+"""Tables in files: delimited text, Parquet and workbooks."""
+
+import codecs
+import os
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from natjax.data.cleaning import Cleaner
+from natjax.data.columns import Chunk, Column, Source
+from natjax.data.delimited import TextFile, Workbook
+from natjax.data.frames import frame_source, from_arrow
+from natjax.data.labels import GAP_WORDS, Name, listed, plain, typed
+from natjax.data.layout import find_layout, is_blank
+from natjax.errors import DataError, NatjaxWarning, OptionError
+from natjax.files import AnyPath
+
+PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_CHUNK_CELLS = 1 << 23
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A file with `read_table`'s options. Given as data, it is read in chunks and never held as a frame."""
+
+    path: AnyPath
+    header: bool | None = None
+    sep: str | None = None
+    encoding: str | None = None
+    missing: Collection[Any] | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.header is not None and not isinstance(self.header, bool):
+            raise OptionError(f"header must be True, False or None, not {self.header!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+
+    def open(self) -> Source:
+        path = Path(self.path).expanduser()
+        if not path.exists():
+            raise FileNotFoundError(f"There is no file {path}.")
+        if not path.is_file():
+            raise DataError(f"{path} is a folder or a stream. Give the path of one table file.")
+        if path.suffix.lower() in PARQUET:
+            return _parquet_source(path, frozenset() if self.missing is None else self._gap_words())
+        is_workbook = path.suffix.lower() in _WORKBOOKS
+        return self._text_source(Workbook(path) if is_workbook else TextFile(path, self.sep, self._codec()))
+
+    def _codec(self) -> str:
+        try:
+            name = codecs.lookup(self.encoding or "utf-8").name
+        except LookupError:
+            raise OptionError(f"There is no encoding {self.encoding!r}. Try cp1252 or utf-16.") from None
+        return "utf-8-sig" if name == "utf-8" else name
+
+    def _gap_words(self) -> frozenset[str]:
+        if self.missing is None:
+            return GAP_WORDS
+        return frozenset(
+            map(str, self.missing if pd.api.types.is_list_like(self.missing) else [self.missing])
+        )
+
+    def _text_source(self, cells: TextFile | Workbook) -> Source:
+        if all(map(is_blank, cells.sample)):
+            raise DataError(f"{cells.path} is empty.")
+        words = self._gap_words()
+        layout = find_layout(cells.sample, self.header, words | GAP_WORDS)
+        for note in layout.notes:
+            warnings.warn(f"{cells.path}: {note}", NatjaxWarning, stacklevel=2)
+        is_reported = self.missing is not None
+
+        def chunks(wanted: Collection[Name]) -> Iterator[Chunk]:
+            nonlocal is_reported
+            clean = Cleaner(words, cells.sep, self.decimal)
+            yield from (clean(chunk, wanted) for chunk in cells.chunks(layout))
+            if not is_reported and (spellings := sorted(filter(None, clean.gaps))):
+                warnings.warn(
+                    f"{cells.path}: read {clean.gaps.total():,} cells as gaps, including every "
+                    f"{listed(spellings)}. To keep those as states, set missing= to the words for a gap.",
+                    NatjaxWarning,
+                    stacklevel=2,
+                )
+            is_reported = True
+
+        return Source(layout.names, chunks, is_text=True)
+
+
+def open_table(data: Any, missing: Collection[str] | None = None) -> Source:
+    """Any table that a user may give. `missing` is for a file that does not name its own gap words."""
+    if isinstance(data, str | os.PathLike):
+        data = TableFile(data)
+    if not isinstance(data, TableFile):
+        return frame_source(data)
+    return (replace(data, missing=missing) if data.missing is None else data).open()
+
+
+def read_table(
+    path: AnyPath,
+    *,
+    header: bool | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    missing: Collection[Any] | None = None,
+    decimal: str | None = None,
+) -> pd.DataFrame:
+    """Read delimited text (gzipped too), Parquet or a workbook's first sheet.
+
+    Args:
+        header: whether the first row holds names. By default the rows below it decide. Without a
+            header the columns are named 0, 1, ...
+        sep: one character, where a space stands for any run of spaces. By default it is found.
+        encoding: UTF-8 by default.
+        missing: the words that mark a gap, in place of `?`, `NA` and the like. An empty cell is always one.
+        decimal: "." or ",", needed only for numbers that read both ways, such as 1,234.
+    """
+    source = TableFile(path, header, sep, encoding, missing, decimal).open()
+    chunks = list(source.chunks(set(source.names)))
+    columns = {name: _series([chunk.columns[name] for chunk in chunks], source) for name in source.names}
+    return pd.DataFrame(columns)
+
+
+def _parquet_source(path: Path, missing: frozenset[str]) -> Source:
+
+    try:
+        schema = pa.parquet.read_schema(path)
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{path} cannot be read as Parquet: {error}") from None
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = [name for name in schema.names if name not in index]
+
+    def chunks(wanted: Collection[Name]) -> Iterator[Chunk]:
+        read = [name for name in names if name in wanted]
+        with pa.parquet.ParquetFile(path, pre_buffer=False) as file:
+            for batch in file.iter_batches(_CHUNK_CELLS // max(len(read), 1), columns=read):
+                columns = next(frame_source(from_arrow(batch)).chunks(wanted)).columns
+                yield Chunk(
+                    batch.num_rows, {name: _without(column, missing) for name, column in columns.items()}
+                )
+
+    return Source(names, chunks)
+
+
+def _without(column: Column, words: frozenset[str]) -> Column:
+    labels = (
+        [None if str(plain(label)) in words else label for label in column.labels] if words else column.labels
+    )
+    return column if labels == column.labels else Column(labels, column.picks)
+
+
+def _series(parts: list[Column], source: Source) -> Any:
+    """One column of a frame, in the narrowest type that keeps its labels."""
+    labels = [label for part in parts for label in part.labels]
+    starts = np.cumsum([0, *(len(part.labels) for part in parts)])
+    picks = [
+        np.where(part.picks < 0, -1, part.picks + start) for part, start in zip(parts, starts, strict=False)
+    ]
+    rows = np.concatenate([np.empty(0, int), *picks])
+    if parts and parts[0].declared is not None:
+        values = pd.Categorical(labels, list(dict.fromkeys(labels)), parts[0].declared.ordered)
+        return values.take(rows, allow_fill=True)
+    column = pd.Series(pd.array(typed(labels) if source.is_text else labels).take(rows, allow_fill=True))
+    if column.dtype.kind == "f" or (column.dtype.kind in "biu" and not column.hasnans):
+        return column.to_numpy(column.dtype.numpy_dtype)
+    return column

@@ -1,0 +1,102 @@
+"""What a cell means: when two spellings are one label, and which text is a number or a gap."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+Name: TypeAlias = str | int
+Label: TypeAlias = str | int | float | bool
+
+GAP_WORDS = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+"""What marks a gap in a file, besides an empty cell."""
+
+_BOOLEANS = {spell(str(truth)): truth for truth in (False, True) for spell in (str, str.lower, str.upper)}
+_INTEGER = re.compile(r"[+-]?[0-9]{1,100}")
+_NUMBER = re.compile(r"[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?|[iI]nf)")
+_LEADING_ZERO = re.compile(r"0[0-9]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def plain(value: Any) -> Label | None:
+    """A cell as a Python label, or None for a gap. Text is trimmed, and 1.0 becomes 1."""
+    if isinstance(value, str):
+        return str(value).strip() or None
+    if type(value) in (int, bool):
+        return value
+    if isinstance(value, float | np.floating | Decimal):
+        # Through text, so that a float32's 0.1 stays 0.1.
+        number = float(value if isinstance(value, float) else str(value))
+        return None if number != number else int(number) if number.is_integer() else number
+    if pd.isna(value) is True:
+        return None
+    if isinstance(value, np.datetime64 | datetime):
+        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return plain(value.decode(errors="backslashreplace"))
+    return plain(value.item() if getattr(value, "ndim", None) == 0 else str(value))
+
+
+def meaning(value: Any) -> Label | None:
+    """Like `plain`, but text that spells a number or a Boolean becomes one."""
+    label = plain(value)
+    if not isinstance(label, str):
+        return label
+    if _NUMBER.fullmatch(label):
+        return int(label) if _INTEGER.fullmatch(label) else plain(float(label))
+    return _BOOLEANS.get(label, label)
+
+
+def typed(texts: Sequence[Any]) -> list[Label | None]:
+    """A text column's labels as numbers or as Booleans if all of them are, and otherwise unchanged.
+
+    Codes with leading zeros, such as 007, stay text.
+    """
+    values = [meaning(text) for text in texts]
+    kinds = set(map(type, values)) - {type(None)}
+    is_numeric = kinds <= {int, float} and not any(text and _LEADING_ZERO.match(text) for text in texts)
+    return values if is_numeric or kinds == {bool} else list(texts)
+
+
+def numbers(labels: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """The labels as floats, with NaN for each that is no number."""
+    try:
+        return np.array(labels, float)
+    except (TypeError, ValueError):
+        return np.array([None if isinstance(value, str) else value for value in map(meaning, labels)], float)
+
+
+def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:
+    """Numbers by size, then text by code point: the order does not depend on the rows'."""
+
+    def key(label: Label) -> tuple[bool, Any, str]:
+        value = meaning(label)
+        return isinstance(value, str), value, repr(label)
+
+    return tuple(sorted(labels, key=key))
+
+
+def escape(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run, or that would be read as a gap."""
+    return "'" + text if _needs_escape(text) else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and _needs_escape(text) else text
+
+
+def _needs_escape(text: str) -> bool:
+    bare = text.lstrip("' ")
+    return bare in GAP_WORDS or (bare.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(bare))
+
+
+def listed(items: Iterable[Any], most: int = 10) -> str:
+    """Labels or names for a message, such as `'a', 'b' and 3 more`."""
+    words = [repr(item) for item in items]
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

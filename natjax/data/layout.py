@@ -1,0 +1,120 @@
+"""How a text table is laid out, judged from its first lines: separator, title and header."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, TypeAlias
+
+from natjax.data.labels import Name, meaning, unescape
+
+Row: TypeAlias = list[str]
+
+SAMPLE_ROWS = 200
+_SEPARATORS = "\t;|,"
+"""In order of preference: a comma is the likeliest to occur inside a cell."""
+_MOST_TITLE_ROWS = 10
+_MOST_VOTERS = 200
+
+
+class Layout(NamedTuple):
+    names: list[Name]
+    skip: int
+    """How many rows, blank ones included, come before the data."""
+    notes: list[str]
+    """What was assumed and might be wrong."""
+
+
+def split(lines: Iterable[str], sep: str) -> Iterator[Row]:
+    """The cells of each row. A space as separator stands for any run of spaces."""
+    if sep == " ":
+        lines = (line.strip() for line in lines)
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True)
+
+
+def is_blank(row: Row) -> bool:
+    return not any(map(str.strip, row))
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The separator that cuts the most lines into one number of cells."""
+    agreement = {sep: _agreement(lines, sep) for sep in _SEPARATORS}
+    best = max(agreement, key=agreement.__getitem__)
+    if agreement[best] >= 0.5:
+        return best
+    # One column of phrases has spaces too, but not in every line.
+    first = next((line.split() for line in lines if line.strip()), [])
+    return " " if len(first) > 1 and _agreement(lines, " ") >= 0.5 else ","
+
+
+def find_layout(sample: Sequence[Row], header: bool | None, gaps: Collection[str]) -> Layout:
+    """The layout of a table that begins with `sample`, of which at least one row is not blank."""
+    places = [place for place, row in enumerate(sample) if not is_blank(row)]
+    rows = [[cell.strip() for cell in sample[place]] for place in places]
+    titles = 0 if header is False else _count_titles(rows, gaps)
+    notes = [f"Skipped what stands above the header, beginning {max(rows[0], key=len)[:40]!r}."] * (
+        titles > 0
+    )
+    first, *body = rows[titles:]
+    if header is None:
+        header, is_sure = _has_header(first, body, gaps)
+        if not is_sure:
+            read_as, other = ("names", False) if header else ("data", True)
+            notes.append(
+                f"The first row may be names or data; read it as {read_as}. If wrong, set header={other}."
+            )
+    names: list[Name] = [(unescape(cell) or f"Unnamed: {i}") if header else i for i, cell in enumerate(first)]
+    return Layout(names, places[titles] + header, notes)
+
+
+def _agreement(lines: Sequence[str], sep: str) -> float:
+    """The share of rows that have the commonest number of cells above 1."""
+    if not any(sep in line for line in lines):
+        return 0
+    widths = Counter(len(row) for row in split(lines, sep) if not is_blank(row))
+    return max((count for width, count in widths.items() if width > 1), default=0) / max(widths.total(), 1)
+
+
+def _count_titles(rows: list[Row], gaps: Collection[str]) -> int:
+    """Short rows at the top are titles if a plain header follows them."""
+    width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
+    for count, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        if len(row) == width and 2 * sum(map(bool, row)) > width:
+            names, data = _votes(row, rows[count + 1 :], gaps) if count else (0, 0)
+            return count if names > data else 0
+    return 0
+
+
+def _has_header(first: Row, body: list[Row], gaps: Collection[str]) -> tuple[bool, bool]:
+    """Whether the first row holds names, and whether that is clear. With no sign of names, it is data."""
+    names, data = _votes(first, body, gaps)
+    values = [meaning(cell) for cell in first if cell]
+    could_be_names = len(set(values)) == len(values) and all(isinstance(value, str) for value in values)
+    counts_up = first in ([str(i + start) for i in range(len(first))] for start in (0, 1)) and len(first) > 1
+    if counts_up:
+        return names > 0, names > 0
+    if not names:
+        return (True, True) if could_be_names and not data else (False, not could_be_names)
+    is_header = names > data or (could_be_names and 2 * names >= data)
+    return is_header, 3 * min(names, data) <= max(names, data) and (is_header or not could_be_names)
+
+
+def _votes(first: Row, body: list[Row], gaps: Collection[str]) -> tuple[int, int]:
+    """In how many columns the first cell looks like a name, and in how many like data."""
+    columns = zip(*(row for row in body if len(row) == len(first)), strict=True)
+    votes = Counter(_is_name(*pair, gaps) for pair in islice(zip(first, columns, strict=False), _MOST_VOTERS))
+    return votes[True], votes[False]
+
+
+def _is_name(cell: str, below: Sequence[str], gaps: Collection[str]) -> bool | None:
+    """A name is unlike the cells below it. None if the column cannot tell, as with free text."""
+    counts = Counter(text for text in below if text and text not in gaps)
+    if not cell or not counts:
+        return None
+    values, value = {meaning(text) for text in counts}, meaning(cell)
+    if value in values or cell in gaps:
+        return False
+    if not isinstance(value, str):
+        all_text = all(isinstance(other, str) for other in values)
+        return all_text or 10 * len(values) < counts.total()
+    return True if 2 * len(values) <= counts.total() or not any(isinstance(v, str) for v in values) else None
