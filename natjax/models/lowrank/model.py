@@ -67,7 +67,7 @@ class LowRank(LocalModel):
     @classmethod
     def from_linear(cls, bias: float, slopes: Sequence[float]) -> Self:
         """Binary variables with P(child = 1 | parents) = bias + slopes . parents."""
-        sloped = {(parent,): [[0, 0], [-slope, slope]] for parent, slope in enumerate(slopes)}
+        sloped: dict[Scope, Any] = {(i,): [[0, 0], [-slope, slope]] for i, slope in enumerate(slopes)}
         return cls.from_terms({(): [1 - bias, bias], **sloped})
 
     @property

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -22,7 +22,7 @@ def family_shape(scopes: Sequence[Scope], tables: Sequence[AnyArray]) -> tuple[i
     """The parents' numbers of states, then the child's, on which all the tables must agree."""
     if not tables or len(scopes) != len(tables):
         raise ModelError("A low-rank model needs at least one table, and one scope for each table.")
-    sizes: dict[int | str, int] = {}
+    sizes: dict[Any, int] = {}
     for scope, table in zip(scopes, tables, strict=True):
         if table.ndim != len(scope) + 1 or len(set(scope)) != len(scope) or not table.size:
             raise ModelError(
@@ -89,7 +89,7 @@ def as_mixture(terms: Sequence[np.ndarray]) -> tuple[list[np.ndarray], Float[np.
 
 def normalised(masses: Sequence[np.ndarray]) -> tuple[list[np.ndarray], Float[np.ndarray, " terms"]]:
     """Split terms that are >= 0, each with one total in all its rows, into tables and weights."""
-    masses = [mass if mass.any() else np.full_like(mass, 1e-300) for mass in masses]
+    masses = [mass + 1e-300 for mass in masses]  # A row of zeros becomes uniform.
     totals = [mass.sum(axis=-1, keepdims=True) for mass in masses]
     weights = np.array([total.mean() for total in totals])
     return [mass / total for mass, total in zip(masses, totals, strict=True)], weights / weights.sum()
