@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -33,6 +34,8 @@ class LocalModel(eqx.Module):
 
     kind: ClassVar[str]
     """The name under which it is shown and saved."""
+    unconstrained: ClassVar[tuple[str, ...]] = ()
+    """Fields that may hold any real numbers, even if they happen to look like distributions."""
 
     @property
     @abstractmethod
@@ -70,6 +73,13 @@ class LocalModel(eqx.Module):
         Each hidden variable's factor comes before those that use it, and the child's comes last.
         """
         return [Factor(tuple(range(len(self.shape))), self.table())]
+
+    def simplices(self) -> list[bool]:
+        """For each leaf, whether its last axis holds distributions, which training must keep so."""
+        return [
+            path[0].name not in self.unconstrained and np.ndim(leaf) > 0 and _are_distributions(leaf).all()
+            for path, leaf in jax.tree.leaves_with_path(self)
+        ]
 
     def data_length(self, records: Records) -> float:
         """The length of the records, in nats, as the score counts it."""
@@ -115,8 +125,12 @@ def check_distributions(rows: Float[AnyArray, "*rows states"], what: str) -> Non
     """Raise a `ModelError` unless the last axis holds probabilities that sum to 1."""
     if is_traced(rows):
         return
-    valid = (rows >= 0).all(axis=-1) & (abs(rows.sum(axis=-1) - 1) <= 1e-6)
+    valid = _are_distributions(rows)
     if not valid.all():
         at = tuple(np.argwhere(~valid)[0].tolist())
         where = f"row {list(at)} of {what}" if at else what
         raise ModelError(f"{where} is {rows[at].tolist()}, but probabilities must be >= 0 and sum to 1.")
+
+
+def _are_distributions(rows: AnyArray) -> AnyArray:
+    return (rows >= 0).all(axis=-1) & (abs(rows.sum(axis=-1) - 1) <= 1e-6)

@@ -2,17 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from graphlib import CycleError
-from typing import Any, Literal
+from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 import pandas as pd
 
-from natjax.data import Name, Variable, decode, encode_for
-from natjax.errors import DataError, LimitError, ModelError
+from natjax.data import Name, Variable
+from natjax.errors import LimitError, ModelError
 from natjax.graphs import Graph
+from natjax.inference.engine import Engine
 from natjax.limits import MAX_VARIABLES
+from natjax.models import LocalModel
+from natjax.network import predictions, queries, sensitivity
+from natjax.network.evidence import Catalogue
 from natjax.network.node import Node
 
 
@@ -36,6 +42,10 @@ class Network(eqx.Module):
         return tuple(node.variable for node in self.nodes)
 
     @property
+    def models(self) -> list[LocalModel]:
+        return [node.model for node in self.nodes]
+
+    @property
     def arcs(self) -> list[tuple[Name, Name]]:
         """The (parent, child) pairs."""
         return [(parent, node.name) for node in self.nodes for parent in node.parents]
@@ -51,10 +61,7 @@ class Network(eqx.Module):
         return iter(self.variables)
 
     def __getitem__(self, name: Name) -> Node:
-        for node in self.nodes:
-            if node.name == name:
-                return node
-        raise DataError(f"The network has no variable {name!r}.")
+        return self.nodes[self.catalogue.position(name, "The index")]
 
     def __repr__(self) -> str:
         kinds = Counter(node.model.kind for node in self.nodes)
@@ -76,21 +83,37 @@ class Network(eqx.Module):
         ]
         return pd.DataFrame(rows, index=pd.Index(self.variables, name="variable"))
 
-    def log_prob(self, data: Any, *, unknown: Literal["error", "missing"] = "error") -> np.ndarray:
-        """The log-probability of each row, in nats."""
-        codes = encode_for(self.schema, data, unknown=unknown).codes
-        return sum(
-            node.model.log_probs(codes[:, list(parents)])[np.arange(len(codes)), codes[:, child]]
-            for child, (node, parents) in enumerate(zip(self.nodes, self.graph.parents, strict=True))
-        )
+    query = queries.query
+    marginals = queries.marginals
+    mpe = queries.mpe
+    sample = queries.sample
+    log_prob = predictions.log_prob
+    posteriors = predictions.posteriors
+    predict_proba = predictions.predict_proba
+    predict = predictions.predict
+    impute = predictions.impute
+    sensitivity = sensitivity.sensitivity
 
-    def sample(self, rows: int, *, seed: int = 0) -> pd.DataFrame:
-        """Independent draws."""
-        rng, codes = np.random.default_rng(seed), np.zeros((rows, len(self)), np.int16, order="F")
-        for child in self.graph.order:
-            probs = self.nodes[child].model.probs(codes[:, list(self.graph.parents[child])])
-            codes[:, child] = (rng.random((rows, 1)) >= np.cumsum(probs, axis=1)[:, :-1]).sum(axis=1)
-        return decode(self.schema, codes)
+    @property
+    def inference_cost(self) -> int:
+        """The table entries that exact inference computes when nothing is observed, counted up to 10**12.
+
+        Time and memory grow in proportion. Evidence can only make a query cheaper.
+        """
+        return self.engine.layout.order.cost
+
+    @cached_property
+    def engine(self) -> Engine:
+        """Inference on codes, in float64 whatever the parameters are held in."""
+        return Engine(self.graph, jax.tree.map(_in_float64, self.models))
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.schema)
+
+
+def _in_float64(leaf: Any) -> Any:
+    return np.asarray(leaf, float) if eqx.is_inexact_array(leaf) else leaf
 
 
 def _checked_graph(nodes: tuple[Node, ...]) -> Graph:

@@ -1,0 +1,7 @@
+"""Inference on codes. It sees a graph and each model's `factors` and `log_probs`, and never a model's kind."""
+
+from natjax.inference.decomposition import Outline, cost, outline
+from natjax.inference.differentiable import log_evidence, log_joint, posteriors
+from natjax.inference.gibbs import complete
+
+__all__ = ["Outline", "complete", "cost", "log_evidence", "log_joint", "outline", "posteriors"]

@@ -1,0 +1,113 @@
+"""The array layer: exact inference that `jit`, `vmap` and `grad` go through.
+
+Codes are positions in each variable's states, in the order of `net.variables`, with -1 for a gap. They
+are not checked. Everything is computed in logs, in JAX's default precision.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from natjax.arrays import AnyArray, namespace, safe_log
+from natjax.data import GAP
+from natjax.errors import DataError
+from natjax.graphs import Graph
+from natjax.inference.circuit import shared_circuit
+from natjax.inference.decomposition import Layout, check_cost, factors_of, outline_of, shared_layout
+from natjax.models import LocalModel
+
+MAX_TRACED_COST = 2**23
+
+
+class Parametric(Protocol):
+    """What this layer needs of a `Network`."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+    @property
+    def models(self) -> Sequence[LocalModel]: ...
+
+
+def log_evidence(
+    net: Parametric,
+    codes: Int[AnyArray, "*rows variables"],
+    likelihood: Float[AnyArray, "*rows variables states"] | None = None,
+) -> Float[Array, "*rows"]:
+    """The log-probability of each row, in nats, with its gaps summed out.
+
+    `likelihood` weights each state of each variable, padded to the largest number of states. The
+    gradient takes one more pass, and is right for a probability of 0 too. An impossible row has gradient 0.
+    """
+    layout, tables = _decompose(net)
+    weights = _weights(layout, codes, likelihood).astype(tables.dtype)
+    return _log_total(layout, tables, weights).reshape(jnp.shape(codes)[:-1])
+
+
+def posteriors(
+    net: Parametric,
+    codes: Int[AnyArray, "*rows variables"],
+    likelihood: Float[AnyArray, "*rows variables states"] | None = None,
+) -> Float[Array, "*rows variables states"]:
+    """Every variable's posterior, padded with zeros. It is NaN in an impossible row.
+
+    The gradient by a probability that is exactly 0 is given as 0.
+    """
+    layout, tables = _decompose(net)
+    logs = safe_log(_weights(layout, codes, likelihood).astype(tables.dtype))
+    outputs = shared_circuit(layout, "evidence").trace(safe_log(tables), logs, in_logs=True)
+    shape = len(net.graph.sizes), max(net.graph.sizes)
+    padded = jnp.zeros((logs.shape[1], *shape), tables.dtype)
+    found = padded.at[:, *layout.states].set(jnp.exp(outputs[1:] + logs - outputs[0]).T)
+    return found.reshape(*jnp.shape(codes)[:-1], *shape)
+
+
+def log_joint(net: Parametric, codes: Int[AnyArray, "rows variables"]) -> Float[Array, " rows"]:
+    """The log-probability of rows with no gaps, on a network of any density."""
+    codes, total = jnp.asarray(codes), jnp.zeros(len(codes))
+    for child, (model, parents) in enumerate(zip(net.models, net.graph.parents, strict=True)):
+        logs = model.log_probs(codes[:, jnp.array(parents, int)])
+        total += jnp.take_along_axis(logs, codes[:, child, None], axis=1)[:, 0]
+    return total
+
+
+def _decompose(net: Parametric) -> tuple[Layout, Float[Array, " entries"]]:
+    factors = [factors_of(model) for model in net.models]
+    layout = shared_layout(net.graph, tuple(map(outline_of, factors)))
+    check_cost(
+        layout.order.cost, MAX_TRACED_COST, "Gradients need exact inference. Leave no gaps in the rows"
+    )
+    tables = [table.ravel() for own in factors for _, table in own]
+    return layout, jnp.asarray(namespace(tables).concatenate(tables))
+
+
+def _weights(layout: Layout, codes: AnyArray, likelihood: AnyArray | None) -> Float[Array, "states rows"]:
+    (owners, states), count = layout.states, len(layout.graph.sizes)
+    if jnp.shape(codes)[-1:] != (count,):
+        raise DataError(f"The codes have shape {jnp.shape(codes)}, but the network has {count} variables.")
+    seen = jnp.asarray(codes)[..., owners]
+    weights = (seen == GAP) | (seen == states)
+    if likelihood is not None:
+        weights = jnp.where(weights, jnp.asarray(likelihood)[..., owners, states], 0.0)
+    return weights.reshape(-1, len(owners)).T
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _log_total(layout: Layout, tables: Array, weights: Array) -> Float[Array, " rows"]:
+    return shared_circuit(layout, "none").trace(safe_log(tables), safe_log(weights), in_logs=True)[0]
+
+
+@_log_total.defjvp
+def _log_total_jvp(layout: Layout, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    """The circuit's own reverse steps are cheaper than differentiating its scan."""
+    tables, weights = primals
+    outputs = shared_circuit(layout, "all").trace(safe_log(tables), safe_log(weights), in_logs=True)
+    scale = jnp.where(outputs[0] > -jnp.inf, outputs[0], jnp.inf)
+    # The slope by a weight of 0 can be past the largest float, and infinity times no change is NaN.
+    slopes = jnp.exp(jnp.minimum(outputs[1:] - scale, jnp.log(jnp.finfo(tables.dtype).max) / 2))
+    by_tables = jnp.matmul(tangents[0], slopes[: len(tables)], precision="highest")
+    return outputs[0], by_tables + (tangents[1] * slopes[len(tables) :]).sum(axis=0)

@@ -1,0 +1,126 @@
+"""Send each row of evidence to the cheapest method that answers it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from natjax.data import GAP
+from natjax.graphs import Graph
+from natjax.inference.cases import Question
+from natjax.inference.circuit import shared_circuit
+from natjax.inference.decomposition import Layout, factors_of, outline_of, shared_layout
+from natjax.inference.enumeration import count_completions, enumerate_gaps
+from natjax.inference.families import Case, Codes, Families
+from natjax.inference.options import Options
+from natjax.inference.reduction import Reducer
+from natjax.models import Factor, LocalModel
+
+CIRCUIT_COST = 2**20
+"""Up to this cost one circuit serves all evidence. Past it, planning for each case saves more than it takes."""
+
+_FEW_COMPLETIONS = 512
+
+
+class Answers(NamedTuple):
+    """Column 0 is a row's log-probability, and the rest are the wanted variables' posteriors, end to end.
+
+    An impossible row has -inf and then NaN. If variables are wanted, column 0 tells no more than that.
+    """
+
+    values: Float[np.ndarray, "rows answers"]
+    errors: Float[np.ndarray, "rows answers"]
+    sampled: Bool[np.ndarray, " rows"]
+
+
+class Engine:
+    """Inference on codes for one network. It plans when first it must, and keeps the plan."""
+
+    def __init__(self, graph: Graph, models: Sequence[LocalModel]) -> None:
+        self.graph, self.families = graph, Families(graph, models)
+        self._inherited: dict[int, list[Factor]] = {}
+
+    def edited(self, changes: Mapping[int, tuple[tuple[int, ...], LocalModel]]) -> Self:
+        """The engine in which some variables, old or new, have the given parents and models."""
+        old = enumerate(zip(self.graph.parents, self.families.models, strict=True))
+        parents, models = zip(*{**dict(old), **changes}.values(), strict=True)
+        engine = type(self)(Graph(tuple(model.shape[-1] for model in models), parents), models)
+        engine._inherited = {child: own for child, own in enumerate(self.factors) if child not in changes}
+        return engine
+
+    @cached_property
+    def factors(self) -> list[list[Factor]]:
+        with jax.enable_x64(True):
+            return [
+                self._inherited.get(child) or [Factor(s, np.asarray(t, float)) for s, t in factors_of(model)]
+                for child, model in enumerate(self.families.models)
+            ]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return shared_layout(self.graph, tuple(map(outline_of, self.factors)))
+
+    def question(self, case: Case, options: Options, row: int = 0) -> Question:
+        return Question(
+            self.families, self._reducer, case, options, np.random.default_rng([options.seed, row])
+        )
+
+    def answer(self, codes: Codes, wanted: Sequence[int], options: Options) -> Answers:
+        """The answers for `wanted`, which must ascend. Rows are taken in batches of bounded memory."""
+        shape = len(codes), 1 + sum([self.graph.sizes[variable] for variable in wanted])
+        answers = Answers(np.empty(shape), np.zeros(shape), np.zeros(len(codes), bool))
+        exact = options.method != "sample"
+        direct = (codes == GAP).sum(axis=1) <= (1 if exact else 0)
+        if len(rest := np.flatnonzero(~direct)):
+            if exact and self.layout.order.cost <= CIRCUIT_COST:
+                self._propagate(codes, rest, wanted, answers.values)
+            else:
+                direct |= exact & (count_completions(self.graph.sizes, codes) <= _FEW_COMPLETIONS)
+                self._one_by_one(codes, np.flatnonzero(~direct), wanted, options, answers)
+        if direct.any():
+            self._enumerate(codes, np.flatnonzero(direct), wanted, answers.values)
+        answers.values[answers.values[:, 0] == -np.inf, 1:] = np.nan
+        return answers
+
+    def _enumerate(self, codes: Codes, rows: np.ndarray, wanted: Sequence[int], out: np.ndarray) -> None:
+        for batch in self.families.batches(count_completions(self.graph.sizes, codes)[rows]):
+            out[rows[batch]] = enumerate_gaps(self.families, codes.T.take(rows[batch], 1).T, wanted)
+
+    def _propagate(self, codes: Codes, rows: np.ndarray, wanted: Sequence[int], out: np.ndarray) -> None:
+        circuit = shared_circuit(self.layout, "evidence" if wanted else "none")
+        owners, states = self.layout.states
+        columns = np.flatnonzero(np.bincount(np.array(wanted, int), minlength=codes.shape[1])[owners])
+        compiled = circuit.worth_compiling(len(rows))
+        step = circuit.rows_at_once if len(rows) > 1 else 1
+        for start in range(0, len(rows), step):
+            batch = rows[start : start + step]
+            seen = codes[batch].T[owners]
+            gaps, matches = seen == GAP, seen == states[:, None]
+            out[batch, 0], ratios = circuit.run(self._tables, gaps | matches, compiled)
+            out[batch, 1:] = np.where(gaps[columns], ratios[columns], matches[columns]).T
+
+    def _one_by_one(
+        self, codes: Codes, rows: np.ndarray, wanted: Sequence[int], options: Options, answers: Answers
+    ) -> None:
+        firsts: dict[bytes, int] = {}
+        for row in rows:
+            if (first := firsts.setdefault(codes[row].tobytes(), row)) != row:
+                for part in answers:
+                    part[row] = part[first]
+                continue
+            answers.values[row], errors = self.question(codes[row], options, row).answer(wanted)
+            if errors is not None:
+                answers.errors[row], answers.sampled[row] = errors, True
+
+    @cached_property
+    def _tables(self) -> Float[np.ndarray, " entries"]:
+        return np.concatenate([table.ravel() for factors in self.factors for _, table in factors])
+
+    @cached_property
+    def _reducer(self) -> Reducer:
+        with np.errstate(divide="ignore"):
+            logs = [[np.log(table) for _, table in factors] for factors in self.factors]
+        return Reducer(self.families, self.layout, logs)

@@ -1,0 +1,96 @@
+"""What needs only each family's own probabilities, and so works on a network of any density."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from natjax.data import GAP
+from natjax.graphs import Graph
+from natjax.models import LocalModel
+
+Codes: TypeAlias = Int[np.ndarray, "rows variables"]
+Case: TypeAlias = Int[np.ndarray, " variables"]
+
+_CELLS_AT_ONCE = 2**22
+
+
+class Families(NamedTuple):
+    graph: Graph
+    models: Sequence[LocalModel]
+
+    def log_probs(self, child: int, parents: Codes) -> Float[np.ndarray, "rows states"]:
+        """In float64, even from a model that computes with JAX."""
+        with jax.enable_x64(True):
+            return np.asarray(self.models[child].log_probs(parents), float)
+
+    def conditional(self, child: int, codes: Codes) -> Float[np.ndarray, "rows states"]:
+        """The log-probabilities of the child's states, given its parents in each whole row."""
+        return self.log_probs(child, codes[:, self.graph.parents[child]])
+
+    def term(self, child: int, family: Codes) -> Float[np.ndarray, " rows"]:
+        """One family's share of the log-probability, from the columns of `members`."""
+        return self.log_probs(child, family[:, :-1])[np.arange(len(family)), family[:, -1]]
+
+    def members(self, child: int) -> list[int]:
+        return [*self.graph.parents[child], child]
+
+    def log_joint(self, codes: Codes) -> Float[np.ndarray, " rows"]:
+        terms = (self.term(child, codes[:, self.members(child)]) for child in range(len(self.models)))
+        return sum(terms, np.zeros(len(codes)))
+
+    def batches(self, weights: np.ndarray) -> Iterator[slice]:
+        """Runs of rows that fit in memory together, where a row stands for `weights` rows of work."""
+        sizes = self.graph.sizes
+        widest = max(
+            (len(parents) + 1) * size for parents, size in zip(self.graph.parents, sizes, strict=True)
+        )
+        batch = np.cumsum(weights) * max(widest, len(sizes) // 8) // _CELLS_AT_ONCE
+        starts = np.flatnonzero(np.diff(batch, prepend=-1))
+        return (slice(*ends) for ends in pairwise([*starts, len(weights)]))
+
+    def fill_forward(self, codes: Codes, rng: np.random.Generator) -> Codes:
+        """Draw each gap given its parents, in place. That is its posterior if no descendant is observed."""
+        for batch in self.batches(np.ones(len(codes), int)):
+            for child in self.graph.order:
+                if (gaps := codes[batch, child] == GAP).any():
+                    drawn = draw(np.exp(self.conditional(child, codes[batch])), rng)
+                    np.copyto(codes[batch, child], drawn, where=gaps)
+        return codes
+
+    def ancestry(self, variables: Iterable[int]) -> list[int]:
+        """The variables and their ancestors, parents first. All other families sum to 1."""
+        found = set(variables)
+        for child in reversed(self.graph.order):
+            if child in found:
+                found.update(self.graph.parents[child])
+        return [child for child in self.graph.order if child in found]
+
+    def bearing_on(self, variable: int, case: Case) -> list[int]:
+        """The families, parents first, on which a gap's posterior depends: those linked to it by gaps."""
+        needed, gaps = self.ancestry([*observed(case), variable]), (case == GAP).tolist()
+        unlinked, reached, frontier = set(needed), {variable}, [variable]
+        for gap in frontier:
+            for child in unlinked.intersection([gap, *self.graph.children[gap]]):
+                unlinked.remove(child)
+                frontier += (found := [v for v in self.members(child) if gaps[v] and v not in reached])
+                reached.update(found)
+        return [child for child in needed if child not in unlinked]
+
+
+def draw(weights: Float[np.ndarray, "rows states"], rng: np.random.Generator) -> Int[np.ndarray, " rows"]:
+    """A state for each row, in proportion to its weight."""
+    ends = np.cumsum(weights.T, axis=0)
+    return (rng.random(len(weights)) * ends[-1] >= ends[:-1]).sum(axis=0)
+
+
+def observed(case: Case) -> list[int]:
+    return np.flatnonzero(case != GAP).tolist()
+
+
+def blank(rows: int, case: Case) -> Codes:
+    """Copies of one case, column-major."""
+    return np.repeat(case[:, None], rows, axis=1).T

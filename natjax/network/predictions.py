@@ -1,0 +1,171 @@
+"""`Network`'s questions about each row of a table, whose gaps are unobserved.
+
+They share the options of `queries`, and `unknown`: whether a label that is no state is an "error" or "missing".
+"""
+
+import contextlib
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from natjax.data import GAP, Dataset, Name, decode, encode_for
+from natjax.data.names import match_columns
+from natjax.errors import NatjaxWarning
+from natjax.inference.engine import Answers
+from natjax.inference.options import SAMPLES, Method, Options
+from natjax.network.queries import spans, warn_of_fallback
+
+if TYPE_CHECKING:
+    from natjax.network.network import Network
+
+Unknown: TypeAlias = Literal["error", "missing"]
+
+_ANSWERS_AT_ONCE = 2**24
+
+
+def log_prob(
+    net: "Network",
+    data: Any,
+    *,
+    unknown: Unknown = "error",
+    method: Method = "auto",
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> np.ndarray:
+    """The log-probability of each row, in nats, with its gaps summed out."""
+    codes = encode_for(net.schema, data, unknown=unknown).codes
+    answers = net.engine.answer(codes, (), Options(method, samples, seed))
+    if answers.sampled.any():
+        # An array has nowhere to carry its errors, so this warns whichever method was asked for.
+        message = f"{_sampled(answers.sampled, answers.errors)} nats."
+        warnings.warn(message, NatjaxWarning, stacklevel=2)
+    return answers.values[:, 0]
+
+
+def posteriors(
+    net: "Network",
+    data: Any,
+    *,
+    unknown: Unknown = "error",
+    method: Method = "auto",
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> dict[Name, pd.DataFrame]:
+    """For each variable, its posterior in each row. A row that the network rules out is NaN."""
+    rows = encode_for(net.schema, data, unknown=unknown)
+    answers = _answer(net, rows.codes, range(len(net)), Options(method, samples, seed))
+    parts = zip(net.variables, net.catalogue.indexes, spans(net.graph.sizes), strict=True)
+    return {name: _frame(answers, span, rows.index, states) for name, states, span in parts}
+
+
+def predict_proba(
+    net: "Network",
+    data: Any,
+    target: Name,
+    *,
+    unknown: Unknown = "error",
+    method: Method = "auto",
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The target's posterior in each row, given the other columns. Its own column is ignored."""
+    at, rows = _without(net, data, target, unknown)
+    answers = _answer(net, rows.codes, [at], Options(method, samples, seed))
+    return _frame(answers, slice(1, None), rows.index, net.catalogue.indexes[at])
+
+
+def predict(
+    net: "Network",
+    data: Any,
+    target: Name,
+    *,
+    unknown: Unknown = "error",
+    method: Method = "auto",
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> pd.Series:
+    """The likeliest state under `predict_proba`."""
+    at, rows = _without(net, data, target, unknown)
+    answers = _answer(net, rows.codes, [at], Options(method, samples, seed))
+    return decode([net.schema[at]], _modes(answers.values[:, 1:])[:, None], rows.index).iloc[:, 0]
+
+
+def impute(
+    net: "Network",
+    data: Any,
+    *,
+    unknown: Unknown = "error",
+    method: Method = "auto",
+    samples: int = SAMPLES,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The table with each gap set to its own likeliest state.
+
+    A pandas frame keeps its other cells and columns. From any other table come the network's variables.
+    """
+    rows, options = encode_for(net.schema, data, unknown=unknown), Options(method, samples, seed)
+    codes, gaps = rows.codes.copy(), rows.codes == GAP
+    wanted, open_rows = np.flatnonzero(gaps.any(axis=0)).tolist(), np.flatnonzero(gaps.any(axis=1))
+    sizes = [net.graph.sizes[at] for at in wanted]
+    step = _ANSWERS_AT_ONCE // (1 + sum(sizes)) + 1
+    for start in range(0, len(open_rows), step):
+        batch = open_rows[start : start + step]
+        values = _answer(net, codes[batch], wanted, options).values
+        for at, span in zip(wanted, spans(sizes), strict=True):
+            codes[batch, at] = np.where(gaps[batch, at], _modes(values[:, span]), codes[batch, at])
+    filled = decode(net.schema, codes, rows.index)
+    return _patched(data, filled, gaps) if isinstance(data, pd.DataFrame) else filled
+
+
+def _without(net: "Network", data: Any, target: Name, unknown: Unknown) -> tuple[int, Dataset]:
+    """The target's position, and the rows with a gap in its place."""
+    at = net.catalogue.position(target, "The target")
+    if isinstance(data, pd.DataFrame):
+        data = data.drop(columns=[net.schema[at].name], errors="ignore")
+    rows = encode_for(net.schema, data, unknown=unknown)
+    codes = rows.codes.copy(order="F")
+    codes[:, at] = GAP
+    return at, Dataset(rows.variables, codes, rows.index)
+
+
+def _answer(net: "Network", codes: np.ndarray, wanted: Sequence[int], options: Options) -> Answers:
+    answers = net.engine.answer(codes, wanted, options)
+    if impossible := np.count_nonzero(answers.values[:, 0] == -np.inf):
+        message = f"The network gives probability 0 to {impossible:,} of the rows, so their answers are NaN."
+        warnings.warn(f"{message} Their log_prob is -inf.", NatjaxWarning, stacklevel=3)
+    if answers.sampled.any():
+        warn_of_fallback(options.method, f"{_sampled(answers.sampled, answers.errors[:, 1:])}.", depth=1)
+    return answers
+
+
+def _sampled(sampled: np.ndarray, errors: np.ndarray) -> str:
+    return f"{sampled.sum():,} of the rows were sampled, with standard errors up to {errors.max():.2g}"
+
+
+def _frame(answers: Answers, span: slice, index: pd.Index, states: pd.Index) -> pd.DataFrame:
+    frame = pd.DataFrame(answers.values[:, span], index, states, copy=False)
+    if answers.sampled.any():
+        frame.attrs.update(method="sample", standard_error=answers.errors[:, span].tolist())
+    return frame
+
+
+def _modes(probs: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(probs[:, 0]), GAP, probs.argmax(axis=1))
+
+
+def _patched(data: pd.DataFrame, filled: pd.DataFrame, gaps: np.ndarray) -> pd.DataFrame:
+    patched, columns = data.copy(), match_columns(filled.columns.tolist(), data.columns.tolist())
+    for (name, labels), missing in zip(filled.items(), gaps.T, strict=True):
+        if name in columns and missing.any():
+            patched[columns[name]] = _with_labels(data[columns[name]], labels.to_numpy(object), missing)
+    return pd.concat([patched, filled.drop(columns=list(columns))], axis=1)
+
+
+def _with_labels(column: pd.Series, labels: np.ndarray, missing: np.ndarray) -> pd.Series:
+    """The column with labels in its gaps, in its own type if that can hold them."""
+    with contextlib.suppress(TypeError, ValueError):
+        return column.mask(missing, labels).infer_objects()
+    return column.astype(object).mask(missing, labels).infer_objects()

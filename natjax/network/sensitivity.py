@@ -1,0 +1,68 @@
+"""Which parameters move an answer most."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from natjax.data import GAP, Label, Name
+from natjax.inference import log_evidence
+from natjax.inference.families import Case
+from natjax.models import LocalModel
+from natjax.network.evidence import Given, pose
+
+if TYPE_CHECKING:
+    from natjax.network.network import Network
+
+
+def sensitivity(net: "Network", target: Name, state: Label, evidence: Given = None) -> pd.DataFrame:
+    """The derivative of P(target = state | evidence) by each parameter, the largest in size first.
+
+    As a probability rises, the others in its distribution fall in proportion. `parameter` and `position`
+    say where the number is in the variable's model. The first call for a structure compiles.
+    """
+    at, (_, case) = net.catalogue.position(target, "The target"), pose(net.catalogue, net.engine, evidence)
+    code, probs = net.schema[at].code(state), net.query(target, evidence, method="exact").to_numpy()
+    chosen = np.arange(len(probs)) == code
+    with jax.enable_x64(True):
+        slopes = _slopes(net, case, at, (chosen - probs[code]) * (case[at] == GAP))
+    rows = [
+        (node.name, *row)
+        for node, own in zip(net.nodes, slopes.models, strict=True)
+        for row in _rows(node.model, own)
+    ]
+    table = pd.DataFrame(rows, columns=["variable", "parameter", "position", "value", "derivative"])
+    return table.sort_values("derivative", key=abs, ascending=False, kind="stable", ignore_index=True)
+
+
+@jax.jit
+def _slopes(net: "Network", case: Case, target: int, shift: np.ndarray) -> "Network":
+    """The gradient of a posterior p, from two likelihoods of the target that differ by `chosen - p`.
+
+    That difference has posterior mean 0, so both give the same total, and the difference of their
+    logs' gradients is the gradient of p. This holds where p is 0 or 1, as the gradient of log p would not.
+    """
+    flat = jnp.full((len(case), max(net.graph.sizes)), 1.0)
+    likelihoods = jnp.stack([flat.at[target, : len(shift)].add(shift), flat])
+    return jax.grad(lambda net: -jnp.diff(log_evidence(net, jnp.stack([case, case]), likelihoods))[0])(net)
+
+
+def _rows(model: LocalModel, slopes: LocalModel) -> Iterator[tuple[str, tuple[int, ...], float, float]]:
+    leaves = zip(jax.tree.leaves_with_path(model), jax.tree.leaves(slopes), model.simplices(), strict=True)
+    for (path, leaf), slope, is_simplex in leaves:
+        values, slope = np.asarray(leaf, float), np.asarray(slope)
+        derivatives = _in_proportion(values, slope) if is_simplex else slope
+        for position in np.ndindex(values.shape):
+            yield jax.tree_util.keystr(path).lstrip("."), position, values[position], derivatives[position]
+
+
+def _in_proportion(probs: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Each slope less the mean of the others, weighted by their probabilities, or evenly if those are 0."""
+    others = 1 - np.eye(probs.shape[-1])
+    mass = probs @ others
+    weighted = (probs * slopes) @ others / np.where(mass > 0, mass, 1.0)
+    even = slopes @ others / max(1, len(others) - 1)
+    return (slopes - np.where(mass > 0, weighted, even)) * (len(others) > 1)

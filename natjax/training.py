@@ -1,0 +1,139 @@
+"""Train all of a network's parameters at once, by gradient through inference."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from natjax.arrays import safe_log
+from natjax.data import GAP, Name, encode_for
+from natjax.errors import DataError, OptionError
+from natjax.inference import log_evidence, log_joint
+from natjax.inference.engine import CIRCUIT_COST
+from natjax.inference.options import check_count
+from natjax.network import Network, Node
+from natjax.solvers import losses
+from natjax.solvers.descent import descend
+from natjax.solvers.losses import Loss
+
+Scorer: TypeAlias = Callable[[Network, Array], Float[Array, " rows"]]
+
+_LEARNING_RATE = 0.1
+_ENTRIES_AT_ONCE = 2**21
+
+
+def train(
+    net: Network,
+    data: Any,
+    *,
+    target: Name | None = None,
+    loss: Loss | str | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    steps: int = 200,
+) -> Network:
+    """The network with the best parameters met in `steps` full-batch steps, so never a worse one.
+
+    The aim is the likelihood of the observed cells or, given a `target`, the `loss` of its posterior
+    given the other columns. There is no smoothing, and a probability of 0 stays 0. Rows with gaps
+    need a network on which inference is exact.
+    """
+    check_count("steps", steps, least=0)
+    if target is None and losses.resolve(loss) is not losses.log_loss:
+        raise OptionError("Only the log loss applies to whole rows. Pass target= to use another loss.")
+    at = None if target is None else net.catalogue.position(target, "target=")
+    codes, counts = _distinct_rows(net, data, at)
+    is_dense = net.inference_cost > CIRCUIT_COST and (codes != GAP).all()
+    scorer: Scorer = log_joint if is_dense else log_evidence
+    cost = (
+        partial(_row_cost, scorer) if at is None else partial(_target_cost, scorer, at, losses.resolve(loss))
+    )
+    width = (len(net) + len(net.arcs) if is_dense else net.inference_cost) * counts.shape[1]
+    batches = _batches(codes, counts / counts.sum(), max(16, _ENTRIES_AT_ONCE // width))
+    solver = optimizer or optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps + 1))
+    free, build = _unconstrain(net)
+
+    @jax.jit
+    def run(free: list[Array], batches: tuple[Array, Array]) -> list[Array]:
+        def total(free: list[Array]) -> Array:
+            return jax.lax.map(jax.checkpoint(partial(cost, build(free))), batches).sum()
+
+        return build(descend(total, free, solver, steps))
+
+    with jax.enable_x64(True):
+        models = jax.tree.map(np.asarray, run(free, batches)).models
+    return Network(Node.of(n.variable, n.parents, model) for n, model in zip(net.nodes, models, strict=True))
+
+
+def _distinct_rows(net: Network, data: Any, target: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, and how often each occurs: in all, or with each state of the target."""
+    rows = encode_for(net.schema, data)
+    codes, outcomes = rows.codes.copy(), np.zeros(len(rows), int)
+    if target is not None:
+        outcomes, codes[:, target] = rows.codes[:, target], 0
+    if not (used := outcomes != GAP).any():
+        raise DataError("There is no row to train on" + "." if target is None else "No row has the target.")
+    distinct, inverse = np.unique(codes[used], axis=0, return_inverse=True)
+    counts = np.zeros((len(distinct), 1 if target is None else net.graph.sizes[target]))
+    np.add.at(counts, (inverse.ravel(), outcomes[used]), 1.0 if rows.weights is None else rows.weights[used])
+    return distinct, counts
+
+
+def _batches(codes: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Equal batches, filled up with rows that count for nothing."""
+    number = -(-len(codes) // most)
+    padding = ((0, -len(codes) % number), (0, 0))
+    codes, counts = np.pad(codes, padding, "edge"), np.pad(counts, padding)
+    return codes.reshape(number, -1, codes.shape[1]), counts.reshape(number, -1, counts.shape[1])
+
+
+def _row_cost(scorer: Scorer, net: Network, batch: tuple[Array, Array]) -> Array:
+    codes, counts = batch
+    logs = scorer(net, codes)
+    # No step can make an impossible row possible, so it must not hide the others.
+    return -jnp.sum(counts[:, 0] * jnp.where(logs > -jnp.inf, logs, 0.0))
+
+
+def _target_cost(scorer: Scorer, target: int, loss: Loss, net: Network, batch: tuple[Array, Array]) -> Array:
+    codes, counts = batch
+    rows, states = counts.shape
+    variants = (
+        jnp.repeat(codes, states, axis=0)
+        .at[:, target]
+        .set(jnp.tile(jnp.arange(states, dtype=codes.dtype), rows))
+    )
+    logs = scorer(net, variants).reshape(rows, states)
+    possible = (logs > -jnp.inf).any(axis=1, keepdims=True)
+    return loss(jax.nn.softmax(jnp.where(possible, logs, 0.0)), counts * possible)
+
+
+def _unconstrain(net: Network) -> tuple[list[np.ndarray], Callable[[list[Array]], Network]]:
+    """Free numbers that stand for the parameters, and the network that any such numbers give.
+
+    Leaves of one kind and width are stacked, so that the optimiser's step is a few arrays long.
+    """
+    leaves, structure = jax.tree.flatten(net)
+    simplices = [flag for model in net.models for flag in model.simplices()]
+    groups: dict[int, list[int]] = {}
+    for position, (leaf, is_simplex) in enumerate(zip(leaves, simplices, strict=True)):
+        if jnp.issubdtype(jnp.result_type(leaf), jnp.floating):
+            groups.setdefault(leaf.shape[-1] if is_simplex else 0, []).append(position)
+    stacks = [
+        np.vstack([np.asarray(leaves[i], float).reshape(-1, width or 1) for i in group])
+        for width, group in groups.items()
+    ]
+
+    def build(free: list[Array]) -> Network:
+        moved = list(leaves)
+        for (width, group), start, change in zip(groups.items(), stacks, free, strict=True):
+            stack = jax.nn.softmax(safe_log(start) + change) if width else start + change
+            ends = np.cumsum([np.size(leaves[i]) for i in group])
+            for i, part in zip(group, jnp.split(stack.ravel(), ends[:-1]), strict=True):
+                moved[i] = part.reshape(np.shape(leaves[i]))
+        return jax.tree.unflatten(structure, moved)
+
+    return [np.zeros_like(stack) for stack in stacks], build
