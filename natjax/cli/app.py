@@ -1,0 +1,68 @@
+"""The list of commands, and how their failures reach the user."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from natjax.cli import asking, demo, learning, model_files
+from natjax.cli.cache import enable_compilation_cache
+from natjax.cli.groups import with_groups
+from natjax.cli.terminal import complain, one_line_warnings
+from natjax.errors import NatjaxError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (
+    demo.demo,
+    learning.learn,
+    learning.fit,
+    model_files.show,
+    asking.query,
+    asking.predict,
+    asking.score,
+    asking.sample,
+    model_files.compress,
+    model_files.convert,
+):
+    app.command()(with_groups(command))
+
+
+@app.callback(invoke_without_command=True)
+def natjax(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learn discrete Bayesian networks from tables, and ask them questions. Begin with: natjax demo"""
+    if show_version or context.invoked_subcommand is None:
+        print(f"natjax {version('natjax')}" if show_version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status: 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
+    try:
+        with one_line_warnings():
+            return app(list(arguments), prog_name="natjax", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        complain("error", f"{error.format_message()} See --help.")
+        return 2
+    except OSError as error:
+        complain("error", f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except (NatjaxError, ImportError) as error:
+        complain("error", str(error))
+    except MemoryError:
+        complain("error", "Out of memory.")
+    return 1
+
+
+def main() -> None:
+    enable_compilation_cache()
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,130 @@
+"""The commands that put a question to a network."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import natjax as nj
+from natjax.cli import parsing
+from natjax.cli.options import (
+    Data,
+    Evidence,
+    InferenceMethod,
+    Model,
+    Reading,
+    Seed,
+    TableOutput,
+    UnknownValues,
+    given,
+)
+from natjax.cli.outputs import table_writer
+from natjax.errors import DataError, OptionError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def query(
+    model: Model,
+    evidence: Evidence,
+    targets: Annotated[list[str] | None, Argument(help="The variables to ask about. [default: all]")] = None,
+    mpe: Annotated[
+        bool, Option("--mpe", help="Give the likeliest joint state of all the variables.")
+    ] = False,
+    method: InferenceMethod = None,
+    seed: Seed = None,
+) -> None:
+    """Print posterior probabilities, given some evidence.
+
+    Example: natjax query model.json flu --given fever=high
+    """
+    net = nj.load(model)
+    names = parsing.variables(targets or [], net.variables, "The query")
+    options = {**evidence.options(net.variables), **given(method=method, seed=seed)}
+    if mpe and "likelihood" in options:
+        raise OptionError("--mpe cannot take --likelihood.")
+    if mpe:
+        best = net.mpe(**options)
+        print("\n".join(f"{name}={best[name]}" for name in names or best))
+    else:
+        answers = {name: net.query(name, **options) for name in names} or net.marginals(**options)
+        print("\n".join(f"{name}\n{_lines(answer)}" for name, answer in answers.items()))
+
+
+def predict(
+    model: Model,
+    data: Data,
+    reading: Reading,
+    target: Annotated[str | None, Argument(help="The variable to predict. [default: fill every gap]")] = None,
+    output: TableOutput = None,
+    unknown: UnknownValues = None,
+    method: InferenceMethod = None,
+    seed: Seed = None,
+) -> None:
+    """Predict a variable in each row, or fill the gaps.
+
+    Writes the target's likeliest state and the probability of each state. Its own column is ignored.
+
+    Example: natjax predict model.json cases.csv flu -o predictions.csv
+    """
+    write, net, table = table_writer(output, data), nj.load(model), reading.file(data)
+    options = given(unknown=unknown, method=method, seed=seed)
+    if target is None:
+        return write(net.impute(table, **options))
+    (name,) = parsing.variables([target], net.variables, "The target")
+    probs = net.predict_proba(table, name, **options)
+    result = probs.set_axis([f"P({name}={state})" for state in probs.columns], axis=1)
+    result.insert(0, name, probs.dropna().idxmax(axis=1).astype(object))
+    return write(result)
+
+
+def score(
+    model: Model,
+    data: Data,
+    reading: Reading,
+    families: Annotated[bool, Option("--families", help="Also print each family's bits, by part.")] = False,
+    unknown: UnknownValues = None,
+) -> None:
+    """Print how well a network describes a table.
+
+    Higher is better for the log-likelihood and BIC, and lower for the description length.
+
+    Example: natjax score model.json test.csv
+    """
+    from natjax.data import encode_for
+
+    net = nj.load(model)
+    rows = encode_for(net.schema, reading.file(data), **given(unknown=unknown))
+    if not len(rows):
+        raise DataError(f"{data} has no rows to score.")
+    result = nj.score(net, rows)
+    per_row = result.log_likelihood / len(rows)
+    if families:
+        print(result.families.to_string(float_format="{:.1f}".format), end="\n\n")
+    print(f"rows                {len(rows)}")
+    print(f"log-likelihood      {result.log_likelihood:.6f} nats ({per_row:.6f} a row)")
+    print(f"BIC                 {result.bic:.6f} nats")
+    print(f"description length  {result.bits:.6f} bits")
+
+
+def sample(
+    model: Model,
+    evidence: Evidence,
+    rows: Annotated[int, Option("--rows", "-n", min=0, metavar="N", help="How many rows to draw.")] = 1000,
+    output: TableOutput = None,
+    seed: Seed = None,
+) -> None:
+    """Draw rows from a network.
+
+    Example: natjax sample model.json -n 5000 -o rows.csv
+    """
+    write, net = table_writer(output), nj.load(model)
+    write(net.sample(rows, **evidence.options(net.variables), **given(seed=seed)))
+
+
+def _lines(answer: "pd.Series") -> str:
+    """A line for each state, with the standard error of a sampled answer."""
+    width = max(len(str(state)) for state in answer.index)
+    errors = [f" +/- {error:.2g}" for error in answer.attrs.get("standard_error", ())] or [""] * len(answer)
+    lines = zip(answer.items(), errors, strict=True)
+    return "\n".join(f"  {state!s:<{width}}  {p:.6g}{error}" for (state, p), error in lines)
