@@ -11,9 +11,9 @@ from natjax.network import Network, Node
 FORMAT, VERSION = "natjax", 1
 
 
-def read(text: str) -> Network:
+def read(data: bytes) -> Network:
     try:
-        saved = json.loads(text)
+        saved = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"it is cut short or is not JSON ({error}).") from None
     if not isinstance(saved, dict) or saved.get("format") != FORMAT:

@@ -1,0 +1,1 @@
+"""Pictures of graphs, made from plain names, arcs and kinds."""

@@ -1,0 +1,173 @@
+"""Reading other tools' files, in their dialects, and refusing what is malformed."""
+
+import gzip
+
+import numpy as np
+import pytest
+from builders import joint
+
+import natjax as nj
+
+REFUSED = {
+    "dxpress_carpo.bif": "line 503: 'N5' is marked 'function max'",
+    "pedigree1.uai": r"'0' has the probabilities \[0.0, 0.0\].*sum to 1",
+    "umbrella_decision.xdsl": "'Umbrella' is a decision node",
+}
+BIF = """network n {}
+variable a { type discrete [2] { no, yes }; }
+variable b { type discrete [2] { no, yes }; }
+probability (a) { table 0.5, 0.5; }
+probability (b | a) { (no) 0.9, 0.1; (yes) 0.2, 0.8; }
+"""
+NET = """node a { states = ("no" "yes"); }
+node b { states = ("no" "yes"); }
+potential (a) { data = (0.5 0.5); }
+potential (b | a) { data = ((0.9 0.1) (0.2 0.8)); }
+"""
+UAI = "BAYES 2 2 2 2 1 0 2 0 1 2 0.5 0.5 4 0.9 0.1 0.2 0.8"
+XDSL = """<smile><nodes>
+<cpt id="a"><state id="no"/><state id="yes"/><probabilities>0.5 0.5</probabilities></cpt>
+<noisymax id="b"><state id="yes"/><state id="no"/><parents>a</parents>
+<strengths>1 0</strengths><parameters>0.5 0.5 0 1 0.1 0.9</parameters></noisymax>
+</nodes></smile>"""
+XML = """<BIF><NETWORK><VARIABLE TYPE="nature"><NAME>a</NAME><OUTCOME>no</OUTCOME><OUTCOME>yes</OUTCOME>
+</VARIABLE><DEFINITION><FOR>a</FOR><TABLE>0.5 0.5</TABLE></DEFINITION></NETWORK></BIF>"""
+TEXTS = {"bif": BIF, "net": NET, "uai": UAI, "xdsl": XDSL, "xml": XML}
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def load(suffix, old, new):
+        assert old in TEXTS[suffix]
+        (tmp_path / f"net.{suffix}").write_text(TEXTS[suffix].replace(old, new))
+        return nj.load(tmp_path / f"net.{suffix}")
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new"),
+    [
+        ("bif", "(no) 0.9, 0.1; (yes) 0.2, 0.8;", "table 0.9 0.2 0.1 0.8;"),
+        ("bif", "(no) 0.9, 0.1;", "default 0.9 /* (no) */ 0.1; // ;\n"),
+        ("bif", "(b | a) {", '("b" "a") { property "x = {;}"; property unended\n'),
+        ("bif", "0.5, 0.5", "0.498, 0.498"),
+        ("net", NET, f"class c {{ inputs = (); discrete {NET} }}"),
+        ("net", "(0.9 0.1)", '(0.9 0.1) % "a = no\n'),
+        ("uai", " 4 ", " # b given a\n4 "),
+    ],
+)
+def test_each_dialect_gives_the_same_network(edited, suffix, old, new):
+    np.testing.assert_allclose(joint(edited(suffix, old, new)), [[0.45, 0.05], [0.1, 0.4]])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new", "message"),
+    [
+        ("bif", "(yes) 0.2, 0.8;", "", r"line 5: 'b' has no row for \(yes\)"),
+        ("bif", "(yes)", "(no)", r"two rows for \(no\)"),
+        ("bif", "(yes)", "(maybe)", r"\(maybe\), which are not states"),
+        ("bif", "0.2, 0.8", "0.2, 0.7, 0.1", r"3 numbers for \(yes\)"),
+        ("bif", "0.2, 0.8", "0.2, 0.7", r"'b' has the probabilities \[0.2, 0.7\] in row \[1\]"),
+        ("bif", "0.2, 0.8", "0.2, O.8", "'b' has a word among its numbers"),
+        ("bif", "[2]", "[3]", "line 2: 'a' declares .3. states but lists 2"),
+        ("bif", "b | a", "b | c", "'c', which is not declared"),
+        ("bif", "variable b", "varable b", "line 3, column 1"),
+        ("bif", "variable b", "/* variable b", "line 3, column 1"),
+        ("bif", "variable b", "variable a", "'a' is declared twice"),
+        ("bif", "(a) { table", "(a | b) { default", "cycle"),
+        ("bif", "probability (a) { table 0.5, 0.5; }", "", "'a' has no probabilities"),
+        ("net", "node b", "decision b", "line 2: 'b' is declared as 'decision'"),
+        ("net", "node b", "continuous node b", "'continuous node'"),
+        ("net", "data = (0.5 0.5);", "", "line 3: 'a' needs one 'data'"),
+        ("net", "0.2 0.8", "0 0", r"'b' has the probabilities \[0.0, 0.0\]"),
+        ("uai", "BAYES", "MARKOV", "'MARKOV'"),
+        ("uai", "0.8", "0.8 0.1", "goes on after the last table"),
+        ("uai", " 4 ", " 999999999999 ", "'1' declares 999,999,999,999 numbers"),
+        ("xdsl", "1 0</strengths>", "1 1</strengths>", "<strengths> of 'b'"),
+        ("xdsl", "0 1 0.1", "1 0 0.1", "last row of each parent"),
+        ("xdsl", "noisymax", "noisyadder", "'b' is a noisyadder node"),
+        ("xdsl", "</nodes>", "</nodes><dynamic/>", "dynamic"),
+        ("xml", "nature", "utility", "'a' is a utility node"),
+        ("xml", "<BIF>", '<!DOCTYPE BIF [<!ENTITY e "text">]><BIF>', "entities"),
+        ("xml", "</TABLE>", "", "line 2, column"),
+    ],
+)
+def test_a_malformed_file_is_refused_with_its_place_and_cause(edited, suffix, old, new, message):
+    with pytest.raises(nj.FormatError, match=message):
+        edited(suffix, old, new)
+
+
+def test_a_declared_size_is_checked_before_it_is_allocated(edited):
+    with pytest.raises(nj.LimitError, match="999,999,999,999 states"):
+        edited("uai", "BAYES 2 2", "BAYES 2 999999999999")
+    names = [f"v{i}" for i in range(50)]
+    variables = "".join(f"variable {name} {{ type discrete [2] {{ 0, 1 }}; }}" for name in names)
+    with pytest.raises(nj.LimitError, match="'v0', over 49 parents"):
+        edited("bif", BIF, f"{variables} probability ({' '.join(names)}) {{ default 0.5 0.5; }}")
+
+
+def test_hugins_weights_are_normalised_with_a_warning(edited):
+    with pytest.warns(nj.NatjaxWarning, match="'a'.*weights"):
+        np.testing.assert_allclose(edited("net", "0.5 0.5", "10 30")["a"].model.table(), [0.25, 0.75])
+
+
+@pytest.mark.filterwarnings("ignore:.*read as weights")
+def test_every_real_file_loads_or_is_refused_for_its_cause(shared):
+    paths = [*shared.glob("data/formats/*/*"), *shared.glob("data/networks/*")]
+    for path in (path for path in paths if path.suffix != ".evid"):
+        if path.name in REFUSED:
+            with pytest.raises(nj.FormatError, match=REFUSED[path.name]):
+                nj.load(path)
+        else:
+            assert nj.load(path).arcs
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("networks/insurance.bif.gz", "networks/pathfinder.bif.gz", "formats/bif/agrum_tree.bif"),
+        *("formats/net/bnlearn_alarm.net", "formats/net/hugin_chest_clinic.net"),
+        *("formats/xmlbif/agrum_alarm.bifxml", "formats/bif/agrum_watersprinkler.bif"),
+    ],
+)
+def test_tables_equal_pyagrums(shared, tmp_path, name):
+    path = shared / "data" / name
+    plain = tmp_path / path.name.removesuffix(".gz")
+    plain.write_bytes(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+    net, bn = nj.load(path), pytest.importorskip("pyagrum").loadBN(str(plain))
+    for node in net.nodes:
+        cpt = bn.cpt(node.name)
+        axes = [cpt.names[::-1].index(member) for member in (*node.parents, node.name)]
+        np.testing.assert_allclose(node.model.table(), cpt.toarray().transpose(axes), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("bif/javabayes_asia.bif", "xmlbif/javabayes_asia_v02.xml", "xmlbif/javabayes_asia_v03.xml"),
+        *("net/amidst_asia.net", "uai/ChestClinic.uai", "uai/agrum_asia.uai"),
+    ],
+)
+def test_asia_has_one_distribution_in_every_dialect(shared, name):
+    found, wanted = (joint(nj.load(shared / "data" / n)) for n in (f"formats/{name}", "networks/asia.bif.gz"))
+    np.testing.assert_allclose(np.sort(found, axis=None), np.sort(wanted, axis=None))
+
+
+def test_genies_hepar2_equals_bnlearns(shared):
+    genie, bnlearn = (
+        nj.load(shared / "data" / n) for n in ("formats/xdsl/hepar2.xdsl", "networks/hepar2.bif.gz")
+    )
+    for node in genie.nodes:
+        np.testing.assert_allclose(node.model.table(), bnlearn[node.name].model.table(), atol=1e-6)
+
+
+def test_a_noisymax_node_equals_the_table_that_genie_made_of_it(shared):
+    compact, full = (nj.load(shared / f"data/formats/xdsl/CancerOR2{end}.xdsl") for end in ("", "_CPT"))
+    assert compact["LungCancer"].model.kind == "nat"
+    np.testing.assert_allclose(joint(compact), joint(full))
+
+
+def test_a_deterministic_node_loads(shared):
+    table = nj.load(shared / "data/formats/xdsl/logical_gates.xdsl")["Logical_AND"].model.table()
+    np.testing.assert_array_equal(table[..., 0], [[1, 0], [0, 0]])
