@@ -51,6 +51,11 @@ class LocalModel(eqx.Module):
     def log_probs(self, parents: Int[AnyArray, "rows parents"]) -> Float[AnyArray, "rows states"]:
         """The child's log-probabilities, in nats, for each row of parent codes."""
 
+    @classmethod
+    def initial(cls, shape: tuple[int, ...]) -> Self | None:
+        """Where descent starts, for a kind that is to be learned; None if it has no model of this shape."""
+        raise ModelError(f"{cls.__name__} cannot be learned: give it a classmethod initial(shape).")
+
     @property
     def structure_bits(self) -> float:
         """The length of a code for whatever is neither a parameter nor a parent, such as a tree."""

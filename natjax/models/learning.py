@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import optax
 
@@ -27,6 +27,8 @@ class Task(NamedTuple):
     """For each parent, its position among the parents of `start`, or None if it is new."""
     thorough: bool = True
     """False while the search is only comparing candidates, when a quick fit will do."""
+    keep: bool = False
+    """Whether to keep the structure of `start`, and fit its numbers alone."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,6 +51,8 @@ class Objective:
     """The imaginary rows added to each fitted distribution, spread evenly over its states."""
     loss: Loss = log_loss
     optimizer: optax.GradientTransformation | None = None
+    effort: float = 1.0
+    """How much work to spend on a thorough fit, as a multiple of the usual."""
 
     @property
     def is_likelihood(self) -> bool:
@@ -63,7 +67,7 @@ class Objective:
 class Learner(ABC):
     """Proposes and fits one kind of local model."""
 
-    compact: bool = True
+    compact: ClassVar[bool] = True
     """Whether a further parent adds to the number of parameters, where in a table it multiplies them."""
 
     @abstractmethod

@@ -1,17 +1,13 @@
 """Run a function written for one case over many, with few compilations."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
-Case = TypeVar("Case", bound=tuple)
-
-_BATCH_BYTES = 1 << 16
-_LARGEST_BATCH = 64
+Result = TypeVar("Result")
 
 
 def bucket(size: int, least: int = 1, ratio: int = 2) -> int:
@@ -28,32 +24,35 @@ def pad(array: np.ndarray, shape: Sequence[int], fill: float = 0, dtype: Any = n
     return padded
 
 
-def run_batched(kernel: Callable[..., Any], cases: Sequence[Case], *static: Hashable) -> list[Any]:
-    """`kernel(case, *static)` for each case, as NumPy arrays.
+def run_batched(
+    kernel: Callable[..., Any], cases: Sequence[Any], *static: Hashable, shared: tuple = ()
+) -> list[Any]:
+    """`kernel(case, *shared, *static)` for each case, as NumPy arrays.
 
-    A case is a tuple of NumPy arrays, and so is a result. Cases of one shape are stacked into `vmap`
-    batches of a fixed size, so each shape compiles once: pad them to a few shapes with `bucket`.
+    A case is a pytree of NumPy arrays, and `shared` holds arrays that are on the device already. Each
+    shape of case compiles once, so pad the cases to a few shapes with `bucket`.
     """
-    groups = defaultdict(list)
-    for position, case in enumerate(cases):
-        groups[tuple(np.shape(part) for part in case)].append(position)
-    pending = []
-    for positions in groups.values():
-        first = cases[positions[0]]
-        size = min(_LARGEST_BATCH, max(1, _BATCH_BYTES // sum(np.asarray(part).nbytes for part in first)))
-        for start in range(0, len(positions), size):
-            chunk = positions[start : start + size]
-            filled = [cases[position] for position in chunk] + [first] * (size - len(chunk))
-            batch = jax.tree.map(lambda *parts: np.stack(parts), *filled)
-            pending.append((chunk, _compiled(kernel, static)(batch)))
-    results: list[Any] = [None] * len(cases)
-    for chunk, outputs in pending:
-        arrays = [np.asarray(output) for output in outputs]
-        for row, position in enumerate(chunk):
-            results[position] = tuple(array[row] for array in arrays)
-    return results
+    compiled = _compiled(kernel, static)
+    pending = [compiled(case, *shared) for case in cases]
+    return [jax.tree.map(np.asarray, result) for result in pending]
+
+
+def run_together(kernel: Callable[..., Any], jobs: Sequence[Generator[list, list, Result]]) -> list[Result]:
+    """What each job returns. A job yields cases and is sent their results, and all the jobs share batches."""
+    finished: dict[int, Result] = {}
+    replies: dict[int, Any] = dict.fromkeys(range(len(jobs)))
+    while replies:
+        asked = {}
+        for job, reply in replies.items():
+            try:
+                asked[job] = jobs[job].send(reply)
+            except StopIteration as stop:
+                finished[job] = stop.value
+        results = iter(run_batched(kernel, [case for cases in asked.values() for case in cases]))
+        replies = {job: [next(results) for _ in cases] for job, cases in asked.items()}
+    return [finished[job] for job in range(len(jobs))]
 
 
 @cache
 def _compiled(kernel: Callable[..., Any], static: tuple[Hashable, ...]) -> Callable[..., Any]:
-    return jax.jit(jax.vmap(lambda case: kernel(case, *static)))
+    return jax.jit(lambda case, *shared: kernel(case, *shared, *static))

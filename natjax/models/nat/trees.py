@@ -1,9 +1,12 @@
 """A NAT's tree: a cause's position, "leak", or a tuple (gate, child, child, ...)."""
 
-import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeAlias
+
+import numpy as np
+from jaxtyping import Float
 
 from natjax.errors import LimitError, ModelError
 from natjax.limits import MAX_TREE_DEPTH
@@ -70,16 +73,20 @@ def canonical(tree: Tree) -> Tree:
 
 
 def code_length(tree: Tree) -> float:
-    """Bits that name the tree, given its leaves.
+    """Bits that name the tree, given its leaves."""
+    return float(code_lengths(sum(1 for _ in leaves(tree)))[_count_gates(tree)])
+
+
+@cache
+def code_lengths(count: int) -> Float[np.ndarray, " gates"]:
+    """The bits of a tree of `count` leaves, by its number of gates.
 
     The code gives the number of gates and the root's kind, then each node's gate, less the
     numberings of the gates. One gate of any width costs a few bits, and the deepest tree about k log k.
     """
-    count, gates = sum(1 for _ in leaves(tree)), _count_gates(tree)
-    if not gates:
-        return 0.0
-    attachments = (count + gates - 2) * math.log2(gates) - math.lgamma(gates) / math.log(2)
-    return 1 + math.log2(count - 1) + attachments
+    gates = np.arange(1, count)
+    attachments = (count + gates - 2) * np.log2(gates) - np.cumsum(np.log2(np.maximum(gates - 1, 1)))
+    return np.append(0, 1 + np.log2(max(count - 1, 1)) + attachments)
 
 
 def show(tree: Tree, name: Callable[[Leaf], str]) -> str:

@@ -1,0 +1,54 @@
+"""The learner of any local model that can say where to start: plain descent on its arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array
+
+from natjax.models.base import LocalModel
+from natjax.models.learning import Fit, Learner, Objective, Task
+from natjax.solvers.batching import bucket, pad, run_batched
+from natjax.solvers.descent import descend
+from natjax.solvers.losses import Loss
+
+
+@dataclass(frozen=True)
+class GradientLearner(Learner):
+    """Descends from `kind.initial(shape)`, whose arrays may take any real values. Each shape compiles once."""
+
+    kind: type[LocalModel]
+
+    def least_parameters(self, shape: Sequence[int]) -> int | None:
+        model = _initial(self.kind, tuple(shape))
+        return None if model is None else model.num_parameters
+
+    def fit(self, tasks: Sequence[Task], objective: Objective) -> list[Fit | None]:
+        cases = [self._case(task, objective.smoothing) for task in tasks]
+        found = run_batched(_minimise, cases, objective.loss, objective.optimizer)
+        return [Fit(jax.tree.map(np.float64, model), float(loss)) for model, loss in found]
+
+    def _case(self, task: Task, smoothing: float) -> tuple:
+        """The smoothing is shared out among the records, as if the model were one distribution."""
+        parents, counts = task.records
+        room = bucket(len(counts), 64, 8)
+        imagined = np.full(counts.shape, smoothing / max(counts.size, 1))
+        padded = [pad(rows, [room, counts.shape[1]]) for rows in (counts, counts + imagined)]
+        start = jax.tree.map(np.float32, _initial(self.kind, task.shape))
+        return start, pad(parents, [room, parents.shape[1]], 0, np.int32), *padded
+
+
+@cache
+def _initial(kind: type[LocalModel], shape: tuple[int, ...]) -> LocalModel | None:
+    return kind.initial(shape)
+
+
+def _minimise(
+    case: tuple, loss: Loss, optimizer: optax.GradientTransformation | None
+) -> tuple[LocalModel, Array]:
+    start, parents, counts, smoothed = case
+    model = descend(lambda model: loss(model.probs(parents), smoothed), start, optimizer)
+    return model, loss(model.probs(parents), counts)

@@ -1,0 +1,7 @@
+"""Learning networks: the score, the moves, the limits and the one search loop."""
+
+from natjax.search.description import Score, score
+from natjax.search.progress import Interrupted, Progress
+from natjax.search.verbs import fit, learn
+
+__all__ = ["Interrupted", "Progress", "Score", "fit", "learn", "score"]

@@ -1,0 +1,180 @@
+"""Every family that the search has considered, with its best fit of each kind."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from natjax.data import Dataset
+from natjax.data.records import Records, tally
+from natjax.models import LocalModel
+from natjax.models.learning import Fit, Learner, Objective, Task
+from natjax.search.code import Code
+
+
+@dataclass(eq=False)
+class Family:
+    """A child and its parents, in rising order. Lengths are in nats, and only ever fall."""
+
+    child: int
+    parents: tuple[int, ...]
+    fits: dict[Learner, Fit] = field(default_factory=dict)
+    bounds: dict[Learner, float] = field(default_factory=dict)
+    """For each learner that has no fit yet, a length that it cannot beat."""
+    length: float = math.inf
+    winner: Learner | None = None
+    polished: bool = False
+    near: np.ndarray | None = None
+    """For each variable, the length expected were it added as a parent, or removed."""
+
+    @classmethod
+    def of(cls, child: int, parents: tuple[int, ...], learner: Learner, fit: Fit) -> "Family":
+        """A family from outside the search, to serve as a warm start."""
+        return cls(child, parents, {learner: fit}, winner=learner)
+
+    @property
+    def fit(self) -> Fit:
+        assert self.winner is not None
+        return self.fits[self.winner]
+
+    @property
+    def model(self) -> LocalModel:
+        return self.fit.model
+
+    @property
+    def bound(self) -> float:
+        """The least that the length could become by asking the remaining learners."""
+        return min([self.length, *self.bounds.values()])
+
+    def toggled(self, parent: int) -> tuple[int, ...]:
+        return tuple(sorted({parent}.symmetric_difference(self.parents)))
+
+
+class Request(NamedTuple):
+    child: int
+    parents: tuple[int, ...]
+    like: Family | None = None
+    """A family of the same child whose fits serve as warm starts."""
+    ceiling: float = math.inf
+    """A length above this is of no interest."""
+
+
+class Families:
+    """Fits families on demand, in batches, and remembers them, so that the search cannot cycle."""
+
+    def __init__(self, data: Dataset, learners: Sequence[Learner], objective: Objective, code: Code) -> None:
+        self.data, self.learners, self.objective, self.code = data, learners, objective, code
+        self.known: dict[tuple[int, tuple[int, ...]], Family] = {}
+
+    def evaluate(self, requests: Sequence[Request], thorough: bool = False) -> list[Family]:
+        """The families, each fitted by every learner that could bring it under its ceiling."""
+        records: dict[Family, Records] = {}
+        found = [self._family(request, records) for request in requests]
+        # A table larger than the data is tried last, when a compact model has nearly always ruled it out.
+        for most in self.data.total, math.inf:
+            for learner in self.learners:
+                asked = {
+                    family: request
+                    for family, request in zip(found, requests, strict=True)
+                    if family.bounds.get(learner, math.inf) < min(request.ceiling, family.length)
+                    and (learner.least_parameters(self.shape(family)) or 0) <= most
+                }
+                self._fit(learner, asked, records, thorough)
+        return found
+
+    def refit(self, families: Sequence[Family]) -> list[Family]:
+        """New families, with the same kinds and structures as these but fitted to this data."""
+        found = [Family(family.child, family.parents) for family in families]
+        for learner in dict.fromkeys(family.winner for family in families if family.winner):
+            pairs = zip(found, families, strict=True)
+            asked = {new: Request(old.child, old.parents, old) for new, old in pairs if old.winner == learner}
+            self._fit(learner, asked, {}, thorough=True, keep=True)
+        return found
+
+    def reprice(self, code: Code) -> None:
+        """Change to a code in which an arc has another cost."""
+        change, self.code = code.arc - self.code.arc, code
+        for family in self.known.values() if change else ():
+            shift = change * len(family.parents)
+            family.bounds = {learner: bound + shift for learner, bound in family.bounds.items()}
+            fits, family.fits, family.length = family.fits, {}, math.inf
+            for learner, fit in fits.items():
+                self.offer(family, learner, fit)
+            if family.near is not None:
+                family.near += shift + change
+                family.near[list(family.parents)] -= 2 * change
+
+    def polish(self, families: Iterable[Family], is_allowed: Callable[[], bool]) -> None:
+        """Fit again, thoroughly, each compact model in contention. It is undone unless the result is allowed."""
+        families = [family for family in families if not family.polished]
+        before = [(dict(family.fits), family.length, family.winner) for family in families]
+        for learner in filter(lambda learner: learner.compact, self.learners):
+            asked = {
+                family: Request(family.child, family.parents, family)
+                for family in families
+                if learner in family.fits
+            }
+            self._fit(learner, asked, {}, thorough=True)
+        is_kept = not families or is_allowed()
+        for family, old in zip(families, before, strict=True):
+            family.polished = True
+            if not is_kept:
+                family.fits, family.length, family.winner = old
+
+    def offer(self, family: Family, learner: Learner, fit: Fit) -> None:
+        """Keep a fit if it is the learner's best for the family."""
+        family.bounds.pop(learner, None)
+        if learner not in family.fits or self.length(fit) < self.length(family.fits[learner]):
+            family.fits[learner] = fit
+            if self.length(fit) < family.length:
+                family.length, family.winner = self.length(fit), learner
+
+    def length(self, fit: Fit) -> float:
+        return fit.loss + sum(self.code.parts(fit.model))
+
+    def least_price(self, learner: Learner, shape: Sequence[int]) -> float:
+        """The least that the arcs and the model of a family can cost."""
+        parameters = learner.least_parameters(shape)
+        if parameters is None or (learner.compact and len(shape) < 3):
+            return math.inf
+        return self.code.price(parameters, 0) + self.code.arc * (len(shape) - 1)
+
+    def shape(self, family: Family) -> tuple[int, ...]:
+        return tuple(self.data.sizes[variable] for variable in (*family.parents, family.child))
+
+    def _family(self, request: Request, records: dict[Family, Records]) -> Family:
+        if request[:2] not in self.known:
+            family = self.known[request[:2]] = Family(*request[:2])
+            records[family] = tally(self.data, family.child, family.parents)
+            least = records[family].least_loss() if self.objective.is_likelihood else -math.inf
+            prices = {learner: self.least_price(learner, self.shape(family)) for learner in self.learners}
+            family.bounds = {learner: least + price for learner, price in prices.items() if price < math.inf}
+        return self.known[request[:2]]
+
+    def _fit(
+        self,
+        learner: Learner,
+        asked: dict[Family, Request],
+        records: dict[Family, Records],
+        thorough: bool,
+        keep: bool = False,
+    ) -> None:
+        tasks = []
+        for family, request in asked.items():
+            if family not in records:
+                records[family] = tally(self.data, family.child, family.parents)
+            variables = tuple(self.data.variables[v] for v in (*family.parents, family.child))
+            ceiling = min(request.ceiling, family.length) - self.code.arc * len(family.parents)
+            task = Task(variables, records[family], ceiling, thorough=thorough, keep=keep)
+            if (like := request.like) and learner in like.fits:
+                kept = tuple(like.parents.index(p) if p in like.parents else None for p in family.parents)
+                task = task._replace(start=like.fits[learner].model, kept=kept)
+            tasks.append(task)
+        fits = learner.fit(tasks, self.objective) if tasks else []
+        for (family, request), fit in zip(asked.items(), fits, strict=True):
+            if fit is not None:
+                self.offer(family, learner, fit)
+            elif learner in family.bounds:
+                family.bounds[learner] = min(request.ceiling, family.length)

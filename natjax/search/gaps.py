@@ -1,0 +1,88 @@
+"""The E step of EM: rows with gaps become weighted complete rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from natjax import inference
+from natjax.data import GAP, Dataset
+from natjax.data.records import distinct
+from natjax.graphs import Graph
+from natjax.models import LocalModel, Table
+
+_SPARE_ROWS = 10_000
+_MOST_COPIES = 256
+
+
+class Completer:
+    """A row with few completions gets them all, weighted by their posterior. Any other row gets draws from
+    Markov chains that go on from one call to the next.
+    """
+
+    def __init__(self, data: Dataset, seed: int) -> None:
+        self.data, self.rng = data, np.random.default_rng(seed)
+        self._sizes = np.array(data.sizes)
+        ways = np.exp(np.minimum((data.codes == GAP) @ np.log(self._sizes), 30)).round().astype(np.int64)
+        copies = int(np.clip(_SPARE_ROWS // max(np.count_nonzero(ways > 1), 1), 2, _MOST_COPIES))
+        listed = ways <= 2 * copies
+        self.is_exact = bool(listed.all())
+        self._listed_from = np.flatnonzero(listed).repeat(ways[listed])
+        self._listed = self._enumerate(data.take(self._listed_from), ways[listed])
+        self._drawn = data.take(np.flatnonzero(~listed).repeat(copies))
+        self._copies, self._chains = copies, None
+
+    def independent(self) -> Dataset:
+        """The completion under which no variable tells anything about another."""
+        counts = [
+            np.bincount(column + 1, self.data.weights, size + 1)[1:] + 1e-3
+            for column, size in zip(self.data.codes.T, self.data.sizes, strict=True)
+        ]
+        return self.complete(
+            Graph(self.data.sizes, ((),) * len(counts)), [Table(n / n.sum()) for n in counts]
+        )
+
+    def complete(self, graph: Graph, models: Sequence[LocalModel]) -> Dataset:
+        listed, drawn = self._listed, self._drawn
+        if len(drawn):
+            self._chains = inference.complete(
+                graph, models, drawn.codes, self.rng, start=self._chains, sweeps=2
+            )
+        weights = np.concatenate(
+            [_weights(listed) * self._posterior(graph, models), _weights(drawn) / self._copies]
+        )
+        codes = np.asfortranarray(
+            np.vstack([listed.codes, drawn.codes if self._chains is None else self._chains])
+        )
+        forced = None if listed.forced is None else np.vstack([listed.forced, drawn.forced])
+        return distinct(Dataset(self.data.variables, codes, pd.RangeIndex(len(codes)), weights, forced))
+
+    def _enumerate(self, rows: Dataset, ways: np.ndarray) -> Dataset:
+        """Fill the gaps of each run of equal rows by counting through their states."""
+        codes, number = (
+            rows.codes.copy(order="F"),
+            np.arange(len(rows)) - (np.cumsum(ways) - ways).repeat(ways),
+        )
+        for column, size in zip(codes.T, self._sizes, strict=True):
+            gaps = column == GAP
+            number[gaps], column[gaps] = np.divmod(number[gaps], size)
+        return replace(rows, codes=codes)
+
+    def _posterior(self, graph: Graph, models: Sequence[LocalModel]) -> np.ndarray:
+        rows, source = self._listed, self._listed_from
+        logs, gaps = np.zeros(len(rows)), self.data.codes[source] == GAP
+        for child, (model, parents) in enumerate(zip(models, graph.parents, strict=True)):
+            touched = gaps[:, [child, *parents]].any(axis=1)
+            at = np.flatnonzero(touched if rows.forced is None else touched & ~rows.forced[:, child])
+            if len(at):
+                terms = np.asarray(model.log_probs(rows.codes[:, list(parents)][at]))
+                logs[at] += np.maximum(terms[np.arange(len(at)), rows.codes[at, child]], -500)
+        peak = np.full(len(self.data), -np.inf)
+        np.maximum.at(peak, source, logs)
+        odds = np.exp(logs - peak[source])
+        return odds / np.bincount(source, odds)[source]
+
+
+def _weights(rows: Dataset) -> np.ndarray:
+    return np.ones(len(rows)) if rows.weights is None else rows.weights

@@ -1,0 +1,116 @@
+"""One search on complete data, from a start to a network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from natjax.data import Dataset
+from natjax.errors import LimitError, OptionError
+from natjax.network import Network, Node
+from natjax.search.climb import LEAST_GAIN, Climber
+from natjax.search.code import Code, PaperCode
+from natjax.search.constraints import Constraints
+from natjax.search.dag import Dag
+from natjax.search.escape import escape
+from natjax.search.families import Families, Family, Request
+from natjax.search.settings import Settings
+from natjax.search.survey import Surveyor
+
+Watcher = Callable[[str, Sequence[Family]], None]
+
+
+class Search:
+    """`watch` is told the stage and the best families after every round."""
+
+    def __init__(
+        self, data: Dataset, code: Code, settings: Settings, constraints: Constraints, watch: Watcher
+    ) -> None:
+        self.families = Families(data, settings.learners, settings.objective(code), code)
+        self.settings, self.watch, self.stage = settings, watch, "climbing"
+        self.climber = Climber(self.families, Surveyor(self.families), constraints, self._report)
+
+    def start(self, earlier: Sequence[Family] | None = None) -> None:
+        """From the required arcs, or from the families of a search on other data or with other prices."""
+        constraints = self.climber.constraints
+        requests = [Request(child, parents) for child, parents in enumerate(constraints.required)]
+        if earlier is not None:
+            requests = [Request(family.child, family.parents, family) for family in earlier]
+        self.dag = Dag(fitted(self.families, requests))
+        if broken := [option for option, check in constraints.checks.items() if not check(self.dag)]:
+            if earlier is not None:
+                return self.start()
+            raise OptionError(f"{broken[0]} is too small even for a network of the required arcs alone.")
+        return self._report(self.dag)
+
+    def limit_links(self, per_variable: float) -> None:
+        """Allow arcs only between the pairs of variables with the most mutual information."""
+        count = round(per_variable * len(self.dag.families))
+        information = self.climber.surveyor.mutual_information()
+        self.climber.constraints = self.climber.constraints.keeping_links(information, count)
+
+    def climb(self) -> None:
+        self.stage = "climbing"
+        self.climber.climb(self.dag)
+
+    def polish(self) -> None:
+        """Fit each family thoroughly, and climb on from there."""
+        for _ in range(3):
+            self.stage = "polishing"
+            self.families.polish(self.dag.families, lambda: self.climber.constraints.admits(self.dag))
+            self.climb()
+
+    def escape(self) -> None:
+        self.stage = "escaping"
+        for _ in range(round(self.settings.effort)):
+            before = self.dag.length
+            degree = self.dag.arc.sum(axis=0) + self.dag.arc.sum(axis=1)
+            escape(
+                self.dag,
+                self.climber,
+                [v for v in np.argsort(-degree, kind="stable").tolist() if degree[v] > 1],
+            )
+            if self.dag.length > before - LEAST_GAIN:
+                break
+
+    def follow_the_paper(self) -> None:
+        """One best move a round, found by exact bounds, with the cost of an arc kept in step with the leaks."""
+        shortest = self.dag.length
+
+        def recount(dag: Dag) -> bool:
+            nonlocal shortest
+            assert isinstance(self.families.code, PaperCode)
+            code = self.families.code.counting(family.model for family in dag.families)
+            length = sum(f.fit.loss + sum(code.parts(f.model)) for f in dag.families)
+            if length < shortest:
+                shortest = length
+                self.families.reprice(code)
+            return length == shortest
+
+        constraints = self.climber.constraints
+        self.climber.constraints = replace(constraints, checks=constraints.checks | {"method": recount})
+        self.climber.one_at_a_time = self.climber.surveyor.bounds_only = True
+        self.climb()
+
+    def _report(self, _: Dag) -> None:
+        self.watch(self.stage, self.dag.families)
+
+
+def fitted(families: Families, requests: Sequence[Request], thorough: bool = False) -> list[Family]:
+    """The families, or a `LimitError` that names one which no kind of model can hold."""
+    found = families.evaluate(requests, thorough)
+    for family in found:
+        if family.winner is None:
+            name = families.data.variables[family.child].name
+            raise LimitError(
+                f"{name!r} has {len(family.parents)} parents, and its family is too large for the kinds of "
+                'model allowed. Add "nat" to models=, or give it fewer parents or states.'
+            )
+    return found
+
+
+def network_of(data: Dataset, families: Sequence[Family]) -> Network:
+    variables = data.variables
+    return Network(
+        Node.of(variables[f.child], [variables[p].name for p in f.parents], f.model) for f in families
+    )

@@ -1,0 +1,68 @@
+"""Quick measures, in nats, of how much a variable tells about a child."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from natjax.data.records import Records
+
+GROUPS = 8
+
+
+def table_loss(counts: Float[np.ndarray, "groups states *columns"]) -> Float[np.ndarray, "*columns"]:
+    """The log loss of a full table over the groups."""
+    return _xlogx(counts.sum(axis=1)).sum(axis=0) - _xlogx(counts).sum(axis=(0, 1))
+
+
+def losses_without(records: Records, shape: Sequence[int]) -> list[float]:
+    """The log loss of the full table without each parent in turn."""
+    if len(shape) == 1:
+        return []
+    table = np.zeros(shape)
+    table[tuple(records.parents.T)] = records.counts
+    return [float(table_loss(table.sum(axis=i).reshape(-1, shape[-1]))) for i in range(len(shape) - 1)]
+
+
+def main_effects(
+    counts: Float[np.ndarray, "groups states columns"], totals: Float[np.ndarray, "groups states"]
+) -> Float[np.ndarray, " columns"]:
+    """What each column would gain by an effect common to all groups: a G test with Mantel-Haenszel variance."""
+    by_group, size = counts.sum(axis=1), totals.sum(axis=1, keepdims=True) + 1e-300
+    seen, observed = totals / size, counts.sum(axis=0)
+    expected, rows = seen.T @ by_group + 1e-9, by_group.sum(axis=0) + 1e-8
+    within = (1 - (seen**2).sum(axis=1)) @ (by_group * (1 - by_group / size))
+    overall = (1 - ((expected / rows) ** 2).sum(axis=0)) * rows * (1 - rows / size.sum())
+    return (_xlogx(observed) - observed * np.log(expected)).sum(axis=0) * overall / (within + 1e-3)
+
+
+def wald(records: Records, probs: Float[np.ndarray, "records states"], shape: Sequence[int]) -> list[float]:
+    """What each parent is worth in a logistic approximation of the model."""
+    owner = np.repeat(np.arange(len(shape) - 1), np.array(shape[:-1]) - 1)
+    state = np.concatenate([np.arange(1, size) for size in shape[:-1]])
+    design = np.vstack([records.parents.T[owner] == state[:, None], np.ones(len(probs))])
+    worth, total = np.zeros(len(shape) - 1), records.counts.sum(axis=1)
+    states = probs.T[1:] if shape[-1] == 2 else probs.T
+    for p in np.clip(states, 1e-3, 1 - 1e-3):
+        weighted = design * (total * p * (1 - p))
+        covariance = np.linalg.inv(weighted @ design.T + 0.1 * np.eye(len(design)))
+        effect = (covariance @ (weighted @ np.log(p / (1 - p))))[:-1]
+        own = covariance[:-1, :-1] * (owner == owner[:, None])
+        worth += np.bincount(owner, effect * np.linalg.solve(own, effect), len(worth))
+    return (np.maximum(worth, 0) * (shape[-1] - 1) / len(states) / 2).tolist()
+
+
+def group_alike(probs: Float[np.ndarray, "records states"], records: Records) -> Int[np.ndarray, " records"]:
+    """Groups of records with like predictions, by cutting the two directions in which they vary most."""
+    roots, weights = np.sqrt(probs), records.counts.sum(axis=1)
+    centred = roots - weights @ roots / weights.sum()
+    axes = np.linalg.eigh(centred.T * weights @ centred)[1][:, ::-1]
+    group = np.zeros(len(probs), np.intp)
+    for axis, parts in zip(axes.T, [GROUPS] if probs.shape[1] == 2 else [GROUPS // 2, 2], strict=False):
+        along = centred @ axis
+        group = group * parts + ((along - along.min()) / (np.ptp(along) + 1e-12) * parts).astype(np.intp)
+    return group
+
+
+def _xlogx(counts: np.ndarray) -> np.ndarray:
+    return counts * np.log(np.maximum(counts, 1e-300))
