@@ -87,7 +87,8 @@ def score(
 ) -> None:
     """Print how well a network describes a table.
 
-    Higher is better for the log-likelihood and BIC, and lower for the description length.
+    The log-likelihood is that of the network as it stands, so it suits held-out rows. BIC (higher is better)
+    and the description length (lower is better) judge its structure, as the search does.
 
     Example: natjax score model.json test.csv
     """
@@ -98,11 +99,11 @@ def score(
     if not len(rows):
         raise DataError(f"{data} has no rows to score.")
     result = nj.score(net, rows)
-    per_row = result.log_likelihood / len(rows)
+    total = net.log_prob(rows).sum()
     if families:
         print(result.families.to_string(float_format="{:.1f}".format), end="\n\n")
     print(f"rows                {len(rows)}")
-    print(f"log-likelihood      {result.log_likelihood:.6f} nats ({per_row:.6f} a row)")
+    print(f"log-likelihood      {total:.6f} nats ({total / len(rows):.6f} a row)")
     print(f"BIC                 {result.bic:.6f} nats")
     print(f"description length  {result.bits:.6f} bits")
 

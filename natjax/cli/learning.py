@@ -31,16 +31,18 @@ class Search:
         None
     )
     penalty: Annotated[
-        float | None, Option(metavar="X", help="The weight of a model's size; more gives fewer arcs.")
+        float | None, Option(metavar="X", help="A parameter's cost, as a multiple of BIC's.")
     ] = None
-    effort: Annotated[float | None, Option(metavar="X", help="More searches longer. [default: 1]")] = None
+    effort: Annotated[
+        float | None, Option(metavar="X", help="0 climbs once; more searches longer. [default: 1]")
+    ] = None
     max_parents: Annotated[int | None, Option(metavar="N", help="The most parents of a variable.")] = None
     max_extra_arcs: Annotated[
         float | None, Option(metavar="SHARE", help="The most arcs beyond a singly connected graph's.")
     ] = None
     max_links: Annotated[
         float | None,
-        Option(metavar="X", help="Consider only the X strongest links per variable, on average."),
+        Option(metavar="X", help="Consider only so many pairs per variable."),
     ] = None
     max_inference_cost: Annotated[
         float | None, Option(metavar="X", help="Keep exact inference within this cost.")
@@ -161,9 +163,10 @@ def _held_out(text: str | None, reading: Reading) -> "float | TableFile | None":
         return reading.file(Path(text))
 
 
-def _read_arcs(path: Path, names: "list[Name]") -> "list[tuple[Name, ...]]":
+def _read_arcs(path: Path, names: "list[Name]") -> "list[tuple[Name, Name]]":
     rows = nj.read_table(path, header=False, missing=()).astype(str).to_numpy().tolist()
     if len(rows[0]) != 2:
         raise DataError(f"{path} must have two columns, the parent and the child, but it has {len(rows[0])}.")
     has_header = set(rows[0]).isdisjoint(map(str, names)) and len(rows) > 1
-    return [tuple(parsing.variables(row, names, str(path))) for row in rows[has_header:]]
+    arcs = (parsing.variables(row, names, str(path)) for row in rows[has_header:])
+    return [(parent, child) for parent, child in arcs]

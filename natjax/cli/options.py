@@ -103,9 +103,9 @@ class Fitting:
         list[str] | None,
         Option(metavar="KIND,...", help="Of table, nat, noisy-max and lowrank. [default: table,nat,lowrank]"),
     ] = None
-    loss: Annotated[str | None, Option(metavar="NAME", help="Such as brier or hellinger. [default: log]")] = (
-        None
-    )
+    loss: Annotated[
+        str | None, Option(metavar="NAME", help="log, brier, hellinger or robust. [default: log]")
+    ] = None
     smoothing: Annotated[float | None, Option(metavar="X", help="0 gives maximum likelihood.")] = None
 
     def options(self) -> dict[str, Any]:

@@ -2,21 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from natjax.data.columns import Chunk, Column
 from natjax.data.discovery import FEW_VALUES
-from natjax.data.labels import Name, unescape
+from natjax.data.labels import Label, Name, listed, unescape
 from natjax.errors import DataError
 
 _NUMBER_WITH = {
-    ".": re.compile(r"[+-]?([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]+)(\.[0-9]+)?([eE][+-]?[0-9]+)?"),
-    ",": re.compile(r"[+-]?([1-9][0-9]{0,2}(\.[0-9]{3})+|[0-9]+)(,[0-9]+)?([eE][+-]?[0-9]+)?"),
+    ".": re.compile(r"[+-]?([1-9][0-9]{0,2}([, ][0-9]{3})+|[0-9]+)(\.[0-9]+)?([eE][+-]?[0-9]+)?"),
+    ",": re.compile(r"[+-]?([1-9][0-9]{0,2}([. ][0-9]{3})+|[0-9]+)(,[0-9]+)?([eE][+-]?[0-9]+)?"),
 }
-_TO_PLAIN = {".": str.maketrans("", "", ","), ",": str.maketrans(",", ".", ".")}
+_TO_PLAIN = {".": str.maketrans("", "", ", "), ",": str.maketrans(",", ".", ". ")}
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass
@@ -24,20 +25,38 @@ class Cleaner:
     """Cleans one pass over a file, and counts the gaps that it meets by their spelling."""
 
     missing: Collection[str]
+    states: Mapping[str, Collection[Label]]
+    """By column, the words that are no gaps after all."""
     sep: str | None
     decimal: str | None
     gaps: Counter[str] = field(default_factory=Counter)
+    had_totals: bool = False
 
     def __call__(self, chunk: Chunk, wanted: Collection[Name]) -> Chunk:
         chunk = _without_blank_rows(chunk)
+        if _ends_in_totals(chunk):
+            chunk, self.had_totals = _take(chunk, np.arange(chunk.rows - 1)), True
         columns = {
             name: self._clean(name, column) for name, column in chunk.columns.items() if name in wanted
         }
         return Chunk(chunk.rows, columns)
 
+    def notes(self, *, on_gaps: bool) -> Iterator[str]:
+        """What the user should know about the rows so far."""
+        if self.had_totals:
+            yield "Skipped the row of totals below the data."
+        if on_gaps and (words := sorted(filter(None, self.gaps))):
+            yield (
+                f"Read {self.gaps.total():,} cells as gaps, including every {listed(words)}. "
+                "To keep those as states, set missing= to the words for a gap."
+            )
+
     def _clean(self, name: Name, column: Column) -> Column:
-        texts = [label.strip() for label in column.labels]
-        gaps = [i for i, text in enumerate(texts) if not text or text in self.missing]
+        texts = [label.strip().replace("\xa0", " ").replace("\u202f", " ") for label in column.labels]
+        states = self.states.get(str(name), ())
+        gaps = [
+            i for i, text in enumerate(texts) if not text or (text in self.missing and text not in states)
+        ]
         for i in gaps:
             self.gaps[texts[i]] += int(np.count_nonzero(column.picks == i))
             texts[i] = ""
@@ -69,5 +88,20 @@ def _without_blank_rows(chunk: Chunk) -> Chunk:
         blank &= column.spread([not label.strip() for label in column.labels], True, bool)
         if not blank.any():
             return chunk
-    columns = {name: column._replace(picks=column.picks[~blank]) for name, column in chunk.columns.items()}
-    return Chunk(int((~blank).sum()), columns)
+    return _take(chunk, np.flatnonzero(~blank))
+
+
+def _ends_in_totals(chunk: Chunk) -> bool:
+    """Whether the last row, and no other, begins with a word such as Total."""
+    labels, picks, _ = next(iter(chunk.columns.values()))
+    is_marked = chunk.rows > 1 and labels[picks[-1]].strip().casefold() in _TOTALS
+    return is_marked and picks[-1] not in picks[:-1]
+
+
+def _take(chunk: Chunk, rows: np.ndarray) -> Chunk:
+    """Labels that only other rows use go too, lest they change the type of their column."""
+    columns = {}
+    for name, (labels, picks, _) in chunk.columns.items():
+        used, renumbered = np.unique(picks[rows], return_inverse=True)
+        columns[name] = Column([labels[i] for i in used.tolist()], renumbered.astype(picks.dtype))
+    return Chunk(len(rows), columns)

@@ -34,7 +34,7 @@ class Workbook:
 
         try:
             with CalamineWorkbook.from_path(path) as book:
-                sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+                sheets = {n: book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names}
         except CalamineError as error:
             raise DataError(f"{path} cannot be read as a workbook: {error}.") from None
         filled = [name for name, sheet in sheets.items() if sheet.height]

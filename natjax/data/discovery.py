@@ -1,6 +1,7 @@
 """What variable a column is: its states, its bins, or none at all."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -81,7 +82,7 @@ def choose_variables(
         raise DataError(f"No column is a variable. {left_out}")
     if reasons:
         warnings.warn(left_out, NatjaxWarning, stacklevel=3)
-    _warn_of_case([variable for variable in variables if variable.name not in given])
+    _warn_of_twins([variable for variable in variables if variable.name not in given])
     return variables
 
 
@@ -105,7 +106,7 @@ def _discover(name: Name, census: Census, is_text: bool) -> Variable | None:
 def declared(name: Name, states: Any) -> Variable:
     """The variable with the given states: a list, a `pd.CategoricalDtype`, or a `Variable` to copy."""
     if isinstance(states, Variable):
-        return replace(states, name=name)
+        return states
     if isinstance(states, pd.CategoricalDtype):
         variable = declared(name, states.categories)
         return replace(variable, ordered=True) if states.ordered else variable
@@ -122,16 +123,20 @@ def declared(name: Name, states: Any) -> Variable:
     return Variable(name, ordered_labels, edges, ordered=edges is not None)
 
 
-def _warn_of_case(variables: list[Variable]) -> None:
+def _warn_of_twins(variables: list[Variable]) -> None:
     found = []
     for variable in variables:
-        folded = [str(state).casefold() for state in variable.states]
+        folded = [
+            unicodedata.normalize("NFKC", str(state)).casefold().rstrip(".") for state in variable.states
+        ]
         if len(set(folded)) < len(folded):
             twins = [s for s, fold in zip(variable.states, folded, strict=True) if folded.count(fold) > 1]
             found.append(f"{listed(twins)} in {variable.name!r}")
     if found:
         where = "; ".join(found[:5]) + "; and others" * (len(found) > 5)
-        warnings.warn(f"Kept apart states that differ only in case: {where}.", NatjaxWarning, stacklevel=4)
+        warnings.warn(
+            f"Kept apart states that differ only in case or form: {where}.", NatjaxWarning, stacklevel=4
+        )
 
 
 def _edges(states: Any) -> tuple[float, ...] | None:
@@ -149,7 +154,7 @@ def _is_quantity(name: Name, census: Census, values: np.ndarray) -> bool:
     if many and 0 < len(words) <= _MOST_STRAY_WORDS:
         raise DataError(
             f"Column {name!r} holds numbers, but also {listed(words)}. Correct those cells, read them as "
-            "gaps with read_table's missing=, or list the column's states in states=."
+            "gaps with missing=, or list the column's states in states=."
         )
     return not words and (many or (2 * len(values) > census.rows and not _are_whole(values)))
 

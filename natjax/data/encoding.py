@@ -52,11 +52,12 @@ def encode(
     """
     if isinstance(data, Dataset):
         return data
-    source = open_table(data)
+    stated = {name: declared(name, value) for name, value in _as_dict(states, "states").items()}
+    source = open_table(data, stated.values())
     weight_column = named_column(weights, source, "weights")
     target_column = named_column(interventions, source, "interventions")
     names = [name for name in source.names if name not in (weight_column, target_column)]
-    given = {name: declared(name, value) for name, value in _by_name(states, names, "states").items()}
+    given = {name: replace(v, name=name) for name, v in _by_name(stated, names, "states").items()}
     if weight_column is not None:
         weights = column_weights(source, weight_column)
     elif weights is not None:
@@ -94,8 +95,7 @@ def encode_for(
     variables = tuple(variables)
     if isinstance(data, Dataset):
         return _recode(variables, data, unknown)
-    # A word such as NA is a gap only where it is not a state, which `_codes` decides.
-    source = open_table(data, missing=())
+    source = open_table(data, variables)
     matched = match_columns([variable.name for variable in variables], source.names)
     blocks, start = [], 0
     for chunk in source.chunks(set(matched.values())):
@@ -105,7 +105,7 @@ def encode_for(
                 block[:, i] = _codes(variable, chunk.columns[matched[variable.name]])
         if unknown == "missing":
             np.maximum(block, GAP, out=block)
-        for i in np.flatnonzero(block.min(axis=0, initial=GAP) == _UNKNOWN):
+        for i in np.flatnonzero(block.min(axis=0, initial=GAP) == _UNKNOWN).tolist():
             column = chunk.columns[matched[variables[i].name]]
             remedy = 'pass unknown="missing" to treat such values as unobserved'
             _refuse_unknown(variables[i], column, block[:, i], source, start, remedy)
@@ -127,7 +127,8 @@ def _survey(
     source: Source, names: list[Name], weights: np.ndarray | None
 ) -> tuple[dict[Name, Census], int, Iterable[Chunk]]:
     """A census of each column, the number of rows, and the chunks once more."""
-    censuses, rows, kept = {name: Census() for name in names}, 0, []
+    censuses, rows = {name: Census() for name in names}, 0
+    kept: list[Chunk] = []
     for chunk in source.chunks(censuses):
         span = slice(rows, rows := rows + chunk.rows)
         if weights is None or rows <= len(weights):
@@ -144,13 +145,15 @@ def _survey(
     return censuses, rows, kept or source.chunks(censuses)
 
 
-def _by_name(option: Mapping[Name, Any] | None, names: Sequence[Name], what: str) -> dict[Name, Any]:
-    if option is None:
-        return {}
-    if not isinstance(option, Mapping):
+def _as_dict(option: Mapping[Name, Any] | None, what: str) -> Mapping[Name, Any]:
+    if not isinstance(option, Mapping | None):
         raise OptionError(f"{what} must be a dict whose keys are the names of variables.")
+    return option or {}
+
+
+def _by_name(option: Mapping[Name, Any] | None, names: Sequence[Name], what: str) -> dict[Name, Any]:
     known = dict.fromkeys(names)
-    return {resolve(name, known, what): value for name, value in option.items()}
+    return {resolve(name, known, what): value for name, value in _as_dict(option, what).items()}
 
 
 def _with_inactive(variables: list[Variable], inactive: Mapping[Name, Any] | None) -> tuple[Variable, ...]:

@@ -3,8 +3,8 @@
 import codecs
 import os
 import warnings
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ from natjax.data.cleaning import Cleaner
 from natjax.data.columns import Chunk, Column, Source
 from natjax.data.delimited import TextFile, Workbook
 from natjax.data.frames import frame_source, from_arrow
-from natjax.data.labels import GAP_WORDS, Name, listed, plain, typed
+from natjax.data.labels import GAP_WORDS, Label, Name, plain, typed
 from natjax.data.layout import find_layout, is_blank
+from natjax.data.variables import Variable
 from natjax.errors import DataError, NatjaxWarning, OptionError
 from natjax.files import AnyPath
 
@@ -43,7 +44,8 @@ class TableFile:
         if self.decimal not in (None, ".", ","):
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
 
-    def open(self) -> Source:
+    def open(self, known: Iterable[Variable] = ()) -> Source:
+        """Unless `missing` says otherwise, a word such as NA is no gap where it is a known state."""
         path = Path(self.path).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"There is no file {path}.")
@@ -52,7 +54,9 @@ class TableFile:
         if path.suffix.lower() in PARQUET:
             return _parquet_source(path, frozenset() if self.missing is None else self._gap_words())
         is_workbook = path.suffix.lower() in _WORKBOOKS
-        return self._text_source(Workbook(path) if is_workbook else TextFile(path, self.sep, self._codec()))
+        cells = Workbook(path) if is_workbook else TextFile(path, self.sep, self._codec())
+        states = {str(variable.name): variable.positions for variable in known if self.missing is None}
+        return self._text_source(cells, states)
 
     def _codec(self) -> str:
         try:
@@ -68,38 +72,34 @@ class TableFile:
             map(str, self.missing if pd.api.types.is_list_like(self.missing) else [self.missing])
         )
 
-    def _text_source(self, cells: TextFile | Workbook) -> Source:
+    def _text_source(self, cells: TextFile | Workbook, states: Mapping[str, Collection[Label]]) -> Source:
         if all(map(is_blank, cells.sample)):
             raise DataError(f"{cells.path} is empty.")
         words = self._gap_words()
         layout = find_layout(cells.sample, self.header, words | GAP_WORDS)
-        for note in layout.notes:
-            warnings.warn(f"{cells.path}: {note}", NatjaxWarning, stacklevel=2)
-        is_reported = self.missing is not None
+        told: set[str] = set()
+
+        def tell(notes: Iterable[str]) -> None:
+            """Once, however often the file is read."""
+            for note in notes:
+                if note not in told:
+                    told.add(note)
+                    warnings.warn(f"{cells.path}: {note}", NatjaxWarning, stacklevel=2)
 
         def chunks(wanted: Collection[Name]) -> Iterator[Chunk]:
-            nonlocal is_reported
-            clean = Cleaner(words, cells.sep, self.decimal)
+            clean = Cleaner(words, states, cells.sep, self.decimal)
             yield from (clean(chunk, wanted) for chunk in cells.chunks(layout))
-            if not is_reported and (spellings := sorted(filter(None, clean.gaps))):
-                warnings.warn(
-                    f"{cells.path}: read {clean.gaps.total():,} cells as gaps, including every "
-                    f"{listed(spellings)}. To keep those as states, set missing= to the words for a gap.",
-                    NatjaxWarning,
-                    stacklevel=2,
-                )
-            is_reported = True
+            tell(clean.notes(on_gaps=self.missing is None))
 
+        tell(layout.notes)
         return Source(layout.names, chunks, is_text=True)
 
 
-def open_table(data: Any, missing: Collection[str] | None = None) -> Source:
-    """Any table that a user may give. `missing` is for a file that does not name its own gap words."""
+def open_table(data: Any, known: Iterable[Variable] = ()) -> Source:
+    """Any table that a user may give."""
     if isinstance(data, str | os.PathLike):
         data = TableFile(data)
-    if not isinstance(data, TableFile):
-        return frame_source(data)
-    return (replace(data, missing=missing) if data.missing is None else data).open()
+    return data.open(known) if isinstance(data, TableFile) else frame_source(data)
 
 
 def read_table(

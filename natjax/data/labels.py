@@ -1,6 +1,7 @@
 """What a cell means: when two spellings are one label, and which text is a number or a gap."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
@@ -12,7 +13,8 @@ import pandas as pd
 Name: TypeAlias = str | int
 Label: TypeAlias = str | int | float | bool
 
-GAP_WORDS = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"})
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
+GAP_WORDS = frozenset({"?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", *_SPREADSHEET_ERRORS})
 """What marks a gap in a file, besides an empty cell."""
 
 _BOOLEANS = {spell(str(truth)): truth for truth in (False, True) for spell in (str, str.lower, str.upper)}
@@ -23,9 +25,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def plain(value: Any) -> Label | None:
-    """A cell as a Python label, or None for a gap. Text is trimmed, and 1.0 becomes 1."""
+    """A cell as a Python label, or None for a gap. Text is trimmed and composed, and 1.0 becomes 1."""
     if isinstance(value, str):
-        return str(value).strip() or None
+        text = str(value) if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
+        return text.strip() or None
     if type(value) in (int, bool):
         return value
     if isinstance(value, float | np.floating | Decimal):

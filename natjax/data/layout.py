@@ -52,9 +52,7 @@ def find_layout(sample: Sequence[Row], header: bool | None, gaps: Collection[str
     places = [place for place, row in enumerate(sample) if not is_blank(row)]
     rows = [[cell.strip() for cell in sample[place]] for place in places]
     titles = 0 if header is False else _count_titles(rows, gaps)
-    notes = [f"Skipped what stands above the header, beginning {max(rows[0], key=len)[:40]!r}."] * (
-        titles > 0
-    )
+    notes = [f"Skipped what stands above the table, beginning {max(rows[0], key=len)[:40]!r}."] * (titles > 0)
     first, *body = rows[titles:]
     if header is None:
         header, is_sure = _has_header(first, body, gaps)
@@ -76,12 +74,13 @@ def _agreement(lines: Sequence[str], sep: str) -> float:
 
 
 def _count_titles(rows: list[Row], gaps: Collection[str]) -> int:
-    """Short rows at the top are titles if a plain header follows them."""
+    """Short rows at the top are titles if a header follows them, or if they are unlike the data."""
     width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
     for count, row in enumerate(rows[:_MOST_TITLE_ROWS]):
         if len(row) == width and 2 * sum(map(bool, row)) > width:
             names, data = _votes(row, rows[count + 1 :], gaps) if count else (0, 0)
-            return count if names > data else 0
+            is_caption = count > 0 and width > 2 and _votes(rows[0], rows[count:], gaps) == (1, 0)
+            return count if names > data or is_caption else 0
     return 0
 
 
@@ -93,6 +92,8 @@ def _has_header(first: Row, body: list[Row], gaps: Collection[str]) -> tuple[boo
     counts_up = first in ([str(i + start) for i in range(len(first))] for start in (0, 1)) and len(first) > 1
     if counts_up:
         return names > 0, names > 0
+    if len(set(values)) < len(values) and not any(isinstance(value, str) for value in values):
+        return False, True
     if not names:
         return (True, True) if could_be_names and not data else (False, not could_be_names)
     is_header = names > data or (could_be_names and 2 * names >= data)

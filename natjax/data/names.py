@@ -14,7 +14,7 @@ _MOST_COLUMNS_CHECKED = 100
 
 def resolve(name: Any, names: Collection[Name], option: str) -> Name:
     """The one of `names` that an option means. Text will do for a name that is an integer."""
-    if isinstance(name, str) and name in names:
+    if type(name) in (str, int) and name in names:
         return name
     if found := [known for known in names if str(known) == str(name)]:
         return found[0]

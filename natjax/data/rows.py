@@ -61,11 +61,10 @@ def forced_cells(
     """Which cells were set, from a Boolean table or from the variable that each row names."""
     forced = np.zeros((rows, len(variables)), bool, order="F")
     if isinstance(interventions, Mapping) or len(getattr(interventions, "shape", ())) == 2:
-        masks = _masks(interventions, variables)
+        masks = _masks(interventions, variables, rows)
     else:
-        masks = _named(interventions, columns, variables)
+        masks = _named(interventions, columns, variables, rows)
     for name, mask in masks.items():
-        check_length(mask, rows, "interventions")
         forced[:, variables.index(name)] = mask
     return forced if forced.any() else None
 
@@ -74,8 +73,9 @@ def _gather(source: Source, name: Name, convert: Callable[[Column], np.ndarray])
     return np.concatenate([np.empty(0), *(convert(chunk.columns[name]) for chunk in source.chunks({name}))])
 
 
-def _masks(table: Any, variables: Sequence[Name]) -> dict[Name, np.ndarray]:
+def _masks(table: Any, variables: Sequence[Name], rows: int) -> dict[Name, np.ndarray]:
     source = frame_source(table)
+    check_length(source.index, rows, "interventions")
     by_position = isinstance(table, np.ndarray) and table.shape[1] == len(variables)
     masks = {}
     for name, column in next(source.chunks(source.names)).columns.items():
@@ -87,11 +87,14 @@ def _masks(table: Any, variables: Sequence[Name]) -> dict[Name, np.ndarray]:
     return masks
 
 
-def _named(cells: Any, columns: Sequence[Name], variables: Sequence[Name]) -> dict[Name, np.ndarray]:
+def _named(
+    cells: Any, columns: Sequence[Name], variables: Sequence[Name], rows: int
+) -> dict[Name, np.ndarray]:
     try:
         column = column_of(cells if isinstance(cells, pd.Series | np.ndarray) else list(cells))
     except TypeError:
         raise OptionError("interventions must name one variable a row, or be a Boolean table.") from None
+    check_length(column.picks, rows, "interventions")
     labels = [plain(label) for label in column.labels]
     targets = _targets({label for label in labels if label is not None}, columns, variables)
     names = [None if label is None else targets[label] for label in labels]

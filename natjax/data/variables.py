@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -51,8 +50,8 @@ class Variable:
 
     def find(self, value: Any) -> int | None:
         """Like `code`, but None for a value that is no state."""
-        if isinstance(value, Hashable) and (code := self.positions.get(value)) is not None:  # type: ignore[arg-type]
-            return code
+        if isinstance(value, Label) and value in self.positions:
+            return self.positions[value]
         meant = meaning(unescape(value) if isinstance(value, str) else value)
         if self.edges is not None and isinstance(meant, int | float) and meant not in self._meanings:
             return bisect_left(self.edges, meant)

@@ -1,0 +1,273 @@
+import gzip
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import natjax as nj
+from natjax.data import GAP, TableFile, delimited, encode, encode_for, encoding, files, write_table
+
+HEADER = ["town", "dose", "ill"]
+ROWS = [["São Paulo", "0.5", "True"], ["Köln", "1.25", "False"], ["Köln", "", "True"], ["Oslo", "2", "False"]]
+
+
+def text_of(rows, sep=",", end="\n"):
+    return "".join(sep.join(row) + end for row in rows)
+
+
+def quoted(rows):
+    return [[f'"{cell}"' for cell in row] for row in rows]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+def assert_is_the_table(data, repeats):
+    coded = encode(data)
+    found = [(variable.name, variable.states) for variable in coded.variables]
+    assert repr(found) == repr(
+        [("town", ("Köln", "Oslo", "São Paulo")), ("dose", (0.5, 1.25, 2)), ("ill", (False, True))]
+    )
+    assert coded.codes.tolist() == [[2, 0, 1], [0, 1, 0], [0, GAP, 1], [1, 2, 0]] * repeats
+
+
+SPELLINGS = {
+    "plain": text_of,
+    "tabs": lambda rows: text_of(rows, "\t"),
+    "bars": lambda rows: text_of(rows, "|"),
+    "spaces": lambda rows: text_of(quoted(rows), " "),
+    "aligned": lambda rows: text_of(quoted(rows), "    ", " \n"),
+    "windows": lambda rows: "\ufeff" + text_of(rows, end="\r\n"),
+    "old mac": lambda rows: text_of(rows, end="\r"),
+    "no last newline": lambda rows: text_of(rows).rstrip(),
+    "padded": lambda rows: text_of(rows, " , "),
+    "padded quotes": lambda rows: text_of(quoted(rows), ", "),
+    "blank rows": lambda rows: "\n\n" + text_of(rows[:2]) + ",,\n\n  \n" + text_of(rows[2:]) + ",,\n",
+    "decimal commas": lambda rows: text_of(rows, ";").replace(".", ","),
+}
+
+
+# Long files go through Arrow, and short ones through Python's reader.
+@pytest.mark.parametrize("repeats", [1, 80])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spellings_of_one_table(file, spelling, repeats):
+    path = file(SPELLINGS[spelling]([HEADER, *ROWS * repeats]))
+    assert_is_the_table(path, repeats)
+    assert_is_the_table(nj.read_table(path), repeats)
+
+
+@pytest.mark.parametrize("repeats", [2, 80])
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [("A survey\n\n", ""), ("A survey,,\n,,\n", ""), ("sep=,\n", ""), ("", "Total,7.5,\n")],
+)
+def test_titles_and_totals_are_skipped_with_a_warning(file, above, below, repeats):
+    with pytest.warns(nj.NatjaxWarning, match="Skipped"):
+        assert_is_the_table(file(above + text_of([HEADER, *ROWS * repeats]) + below), repeats)
+
+
+@pytest.mark.parametrize("repeats", [1, 80])
+def test_other_containers_and_encodings(file, tmp_path, repeats):
+    text = text_of([HEADER, *ROWS * repeats])
+    frame = pd.read_csv(file(text))
+    frame.set_axis(frame.index[::-1].tolist()).to_parquet(tmp_path / "t.parquet")
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    for path in file(gzip.compress(text.encode()), "t.csv.gz"), tmp_path / "t.parquet", tmp_path / "t.xlsx":
+        assert_is_the_table(path, repeats)
+        assert_is_the_table(nj.read_table(path), repeats)
+    for name in "cp1252", "utf-16":
+        assert_is_the_table(TableFile(file(text.encode(name)), encoding=name), repeats)
+        with pytest.raises(nj.DataError, match="encoding="):
+            encode(file(text.encode(name)))
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("0,1,1\n1,0,0\n0,0,1\n", [0, 1, 2]),
+        ("red,n,n\nblue,y,y\nred,n,n\nblue,n,y\n", [0, 1, 2]),
+        ("5.1,3.5,setosa\n4.9,3.0,setosa\n6.3,3.3,virginica\n", [0, 1, 2]),
+        ("1\n2\n1\n", [0]),
+        ("a,b\nyes,no\n", ["a", "b"]),
+        ("x,y,class\n1,2,class\n2,1,other\n1,1,class\n", None),
+        ("0,1,2\n" + "0,1,1\n1,0,0\n" * 20, ["0", "1", "2"]),
+        ("2023,2024\n" + "0,1\n1,0\n" * 20, ["2023", "2024"]),
+        (",a\n0,x\n1,x\n2,x\n", ["Unnamed: 0", "a"]),
+        ("risk\nvery high\nvery low\nvery high\n", ["risk"]),
+    ],
+)
+def test_the_header_is_found(file, text, names):
+    if names is None:
+        with pytest.warns(nj.NatjaxWarning, match="read it as names"):
+            assert nj.read_table(file(text)).columns.tolist() == ["x", "y", "class"]
+    else:
+        assert nj.read_table(file(text)).columns.tolist() == names
+
+
+def test_a_first_row_that_may_be_either_is_kept_as_data(file):
+    path = file("a,b\nb,a\na,b\n")
+    with pytest.warns(nj.NatjaxWarning, match="read it as data. If wrong, set header=True"):
+        assert len(nj.read_table(path)) == 3
+    assert nj.read_table(path, header=True).columns.tolist() == ["a", "b"]
+    assert nj.read_table(path, header=False).columns.tolist() == [0, 1]
+
+
+def test_gap_words_are_counted_and_can_be_changed(file):
+    path = file("a,b\nNone,1\nNA,-9\n?,1\n,2\n")
+    with pytest.warns(nj.NatjaxWarning, match=r"3 cells as gaps, including every '\?' and 'NA'"):
+        assert encode(path).variables[0].states == ("None",)
+    coded = encode(nj.read_table(path, missing=["NA", -9]))
+    assert [variable.states for variable in coded.variables] == [("?", "None"), (1, 2)]
+
+
+def test_a_declared_state_is_no_gap(file):
+    coded = encode(file("region,n\nNA,1\nEU,2\nEU,1\n"), states={"region": ["EU", "NA"]})
+    assert coded.codes[:, 0].tolist() == [1, 0, 0]
+
+
+@pytest.mark.filterwarnings("ignore::natjax.errors.NatjaxWarning")
+def test_files_and_pandas_frames_accept_each_other(file):
+    rows = [
+        f"{'yn?'[i % 3]},{['None', 'mild'][i % 2]},00{i % 2},{['TRUE', ''][i % 2]},{i / 7}" for i in range(60)
+    ]
+    path = file("\n".join(["vote,pain,code,ok,x", *rows]))
+    for learned, asked in (path, pd.read_csv(path)), (pd.read_csv(path), path):
+        coded = encode(learned)
+        recoded = encode_for(coded.variables, asked).codes
+        recoded[::2, 1] = coded.codes[::2, 1]  # pandas reads None as a gap
+        assert (recoded == coded.codes).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "values"),
+    [
+        (["1.234,5", "7"], None, [1234.5, 7]),
+        (["1,234.5", "7"], None, [1234.5, 7]),
+        (["1\xa0234,5", "7"], None, [1234.5, 7]),
+        (["1,234", "7"], ",", [1.234, 7]),
+        (["1,234", "7"], ".", [1234, 7]),
+        (["1.234", "7"], ",", [1234, 7]),
+    ],
+)
+def test_grouped_thousands(file, cells, decimal, values):
+    path = file(text_of([["a", "b"], *([cell, "x"] for cell in cells)], ";"))
+    assert nj.read_table(path, decimal=decimal)["a"].tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "t.csv", "is empty"),
+        ("a,b\n", "t.csv", "is empty"),
+        ("a,a\n1,2\n", "t.csv", "More than one column is named 'a'"),
+        ("a,b\n1,2\n1\n", "t.csv", "line 3 has 1 cells"),
+        ("a,b\n1,2,3\n4,5,6\n", "t.csv", "line 2 has 3 cells"),
+        ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "t.csv", "line 302 has 3 cells"),
+        ('a,b\n1,x\n1,"y\n2,x\n', "t.csv", "never closed"),
+        ("a,b\n" + "1,x\n" * 300 + '1,"y\n2,x\n', "t.csv", "never closed"),
+        (b"a,b\n" + b"1,x\n" * 5000 + b"1,\xe9\n", "t.csv", "encoding="),
+        ("a;b\n1,234;x\n7;x\n", "t.csv", "decimal="),
+        (gzip.compress(b"a,b\n" + b"1,2\n" * 50_000)[:-20], "t.csv.gz", "cannot be read"),
+        ("a,b\n1,2\n", "t.parquet", "cannot be read as Parquet"),
+        ("a,b\n1,2\n", "t.xlsx", "cannot be read as a workbook"),
+    ],
+    ids=lambda value: repr(value)[:25],
+)
+def test_bad_files_are_refused_by_cause(file, content, name, message):
+    with pytest.raises(nj.DataError, match=message):
+        encode(file(content, name))
+
+
+@pytest.mark.parametrize("options", [{"sep": "::"}, {"encoding": "morse"}, {"header": 0}, {"decimal": ";"}])
+def test_bad_options_are_refused(file, options):
+    with pytest.raises(nj.OptionError):
+        nj.read_table(file("a,b\n1,2\n"), **options)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(delimited, "_CHUNK_BYTES", 1 << 16)
+    monkeypatch.setattr(files, "_CHUNK_CELLS", 1 << 15)
+    monkeypatch.setattr(encoding, "_KEPT_CELLS", 1 << 15)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_chunks_give_the_whole_tables_result(tmp_path, small_chunks, name):
+    rng, rows = np.random.default_rng(0), 30_000
+    frame = pd.DataFrame(
+        {
+            "serial": range(rows),
+            "late": ["2"] * (rows - 1) + ["10 or more"],
+            "age": rng.integers(90, size=rows),
+            "x": rng.normal(size=rows),
+            "n": rng.integers(1, 3, rows),
+        }
+    )
+    write_table(frame, tmp_path / name)
+    with pytest.warns(nj.NatjaxWarning, match="Left out 'serial' "):
+        whole, chunked = encode(frame), encode(tmp_path / name)
+    assert chunked.variables[:2] == whole.variables[:2]
+    np.testing.assert_allclose(chunked.variables[2].edges, [-0.674, 0, 0.674], atol=0.05)
+    for data in frame, tmp_path / name, nj.read_table(tmp_path / name):
+        assert (encode_for(chunked.variables, data).codes == chunked.codes).all()
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_large_file_takes_little_more_memory_than_its_codes(tmp_path, small_chunks, name):
+    values = np.random.default_rng(0).integers(3, size=(150_000, 10))
+    write_table(pd.DataFrame(values).add_prefix("v"), tmp_path / name)
+    tracemalloc.start()
+    codes = encode(tmp_path / name).codes
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (codes == values).all() and peak < 1.7 * values.size
+
+
+labels = st.text("=+-@'\"?NA1x, \n", min_size=1, max_size=4).map(str.strip).filter(bool)
+
+
+@pytest.mark.filterwarnings("ignore:.*gaps")
+@given(
+    st.lists(st.one_of(labels, st.none()), max_size=8), st.sampled_from(["t.csv", "t.tsv.gz", "t.parquet"])
+)
+def test_written_labels_read_back_as_themselves(tmp_path, column, name):
+    frame = pd.DataFrame({"=name": ["word", *column], "n": [1, *[None] * len(column)]})
+    write_table(frame, tmp_path / name)
+    read = nj.read_table(tmp_path / name, header=True)
+    assert [None if pd.isna(cell) else cell for cell in read["=name"]] == ["word", *column]
+
+
+def test_formulas_are_written_as_text(tmp_path):
+    frame = pd.DataFrame({"@a": pd.Categorical(["=1+1", "-x", "-1"]), "b": pd.Categorical([-2, None, 1])})
+    write_table(frame, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "'@a,b\n'=1+1,-2\n'-x,\n-1,1\n"
+
+
+@pytest.mark.filterwarnings("ignore:.*(gaps|Left out)")
+@pytest.mark.parametrize(
+    ("name", "shape", "first", "gaps"),
+    [
+        ("tables/CancerMAX1.txt", (5000, 5), "Smoker", 0),
+        ("tables/CancerOR2_10k.txt", (10_000, 5), "Smoker", 0),
+        ("tables/agaricus-lepiota.data", (8124, 23), "edibility", 2480),
+        ("tables/car.data", (1728, 7), "buying", 0),
+        ("tables/house-votes-84.data", (435, 17), 0, 392),
+        ("tables/sachs.interventional.txt", (5400, 12), "Raf", 0),
+        ("tables/titanic_train.csv", (891, 8), "Survived", 179),
+        ("density/bbc.valid.csv.gz", (225, 1058), 0, 0),
+        ("density/nltcs.train.csv.gz", (16_181, 16), 0, 0),
+    ],
+)
+def test_real_files_need_no_options(shared, name, shape, first, gaps):
+    coded = encode(shared / "data" / name)
+    assert (coded.codes.shape, coded.variables[0].name, (coded.codes == GAP).sum()) == (shape, first, gaps)
