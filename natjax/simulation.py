@@ -48,7 +48,7 @@ def random_network(
     rng = np.random.default_rng(seed)
     graph = _polytree(_family_sizes(count, max_parents, rng), rng)
     _add_arcs(graph, math.floor(extra_arcs * (count - 1) + 1e-9), max_parents, rng)
-    sizes, place = rng.choice(choices, count), rng.permutation(count)
+    sizes, place = rng.choice(choices, count), rng.permutation(count).tolist()
     return Network(
         Node(
             names[place[child]],

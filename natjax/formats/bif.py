@@ -90,7 +90,7 @@ def _define(draft: Draft, family: list[str], entries: list[Any]) -> None:
             "The file does not say whether those rows include the leak, so build it with nj.NAT.noisy_max."
         )
     if found["TABLE"]:
-        table = numbers(name, whole[0], draft.reserve(name, parents), child_slowest=True)
+        table = numbers(name, whole[0], draft.reserve(name, parents), "javabayes")
         draft.define_table(name, parents, table)
     else:
         if not whole and len(rows) < math.prod(shape[:-1]):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
@@ -15,6 +16,10 @@ ROUNDING = 0.011
 """How far from 1 a row may sum and still be put down to rounding, as in 0.33 0.33 0.33."""
 MAX_FILE_ENTRIES = 2 * MAX_TABLE_ENTRIES
 _MAX_AXES = 64  # NumPy's limit
+
+Layout: TypeAlias = Literal["standard", "javabayes", "agrum"]
+"""The order of a table's numbers. As a rule the child varies fastest, and then the last parent.
+In JavaBayes the child varies slowest, and aGrUM reverses the parents."""
 
 
 class Draft:
@@ -72,15 +77,17 @@ def check_counts(variables: int, states: int) -> None:
         raise LimitError(f"a variable has {states:,} states; the limit is {MAX_STATES:,}.")
 
 
-def numbers(name: str, words: Sequence[str], shape: Sequence[int], child_slowest: bool = False) -> np.ndarray:
-    """The words as an array in which the last axis varies fastest, or else slowest of all."""
+def numbers(name: str, words: Sequence[str], shape: Sequence[int], layout: Layout = "standard") -> np.ndarray:
+    """The words as an array of this shape."""
     if len(words) != math.prod(shape):
         raise FormatError(f"{name!r} has {len(words):,} numbers where it needs {math.prod(shape):,}.")
     try:
         flat = np.array(words, float)
     except ValueError as error:
         raise FormatError(f"{name!r} has a word among its numbers ({error!s:.80}).") from None
-    return (flat.reshape(shape[-1], -1).T if child_slowest else flat).reshape(shape)
+    *parents, child = range(len(shape))
+    axes = {"standard": [*parents, child], "javabayes": [child, *parents], "agrum": [*parents[::-1], child]}
+    return flat.reshape([shape[axis] for axis in axes[layout]]).transpose(np.argsort(axes[layout]))
 
 
 def distributions(name: str, rows: Float[np.ndarray, "*rows states"]) -> Float[np.ndarray, "*rows states"]:

@@ -59,7 +59,7 @@ def _read_node(saved: Any, number: int, kinds: dict[str, type[LocalModel]]) -> N
     )
 
 
-def _descendants(base: type[LocalModel]) -> Iterator[type[LocalModel]]:
+def _descendants(base: Any) -> Iterator[type[LocalModel]]:
     for model in base.__subclasses__():
         yield model
         yield from _descendants(model)

@@ -2,20 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from natjax.errors import FormatError
-from natjax.formats.draft import Draft, check_counts, listed, numbers
+from natjax.formats.draft import Draft, Layout, check_counts, listed, numbers
 from natjax.formats.spelling import Spelling
 from natjax.formats.syntax import decoded
 from natjax.network import Network
 
 NAMES = STATES = Spelling(numbered=True)
 
+# aGrUM does not sign its files, so they are known by their spacing and the comment after a scope.
+_BY_AGRUM = re.compile(r"BAYES\r?\n\d+\r?\n[\d ]+ \r?\n\d+\r?\n[\d ]+\d   # ")
+
 
 def read(data: bytes) -> Network:
-    words = iter(re.sub("#.*", "", decoded(data)).split())
+    text = decoded(data)
+    layout: Layout = "agrum" if _BY_AGRUM.match(text) else "standard"
+    words = iter(re.sub("#.*", "", text).split())
     if (kind := next(words, "")) != "BAYES":
         raise FormatError(f"it begins with {kind[:20]!r}, but a Bayesian network begins with 'BAYES'.")
     draft = Draft()
@@ -29,7 +34,7 @@ def read(data: bytes) -> Network:
         size = _count(words, f"the size of the table of {name!r}")
         if size != math.prod(shape):
             raise FormatError(f"{name!r} declares {size:,} numbers where it needs {math.prod(shape):,}.")
-        draft.define_table(name, parents, numbers(name, list(islice(words, size)), shape))
+        draft.define_table(name, parents, numbers(name, list(islice(words, size)), shape, layout))
     if extra := next(words, None):
         raise FormatError(f"it goes on after the last table, with {extra[:20]!r}.")
     return draft.network()
@@ -37,7 +42,7 @@ def read(data: bytes) -> Network:
 
 def write(net: Network) -> str:
     scopes = [[len(parents) + 1, *parents, child] for child, parents in enumerate(net.graph.parents)]
-    header = [["BAYES"], [len(net)], net.graph.sizes, [len(net)], *scopes]
+    header: list[Sequence[object]] = [["BAYES"], [len(net)], net.graph.sizes, [len(net)], *scopes]
     tables = (node.model.table() for node in net.nodes)
     lines = [*(" ".join(map(str, line)) for line in header), *(f"\n{t.size}\n{listed(t)}" for t in tables)]
     return "\n".join(lines) + "\n"

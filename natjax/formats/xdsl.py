@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from natjax.errors import FormatError
-from natjax.formats.draft import Draft, distributions, listed, numbers
+from natjax.formats.draft import Draft, Layout, distributions, listed, numbers
 from natjax.formats.spelling import Spelling
 from natjax.formats.syntax import only, parse_xml, text_of, xml_text
 from natjax.models import NAT, LocalModel, Table
@@ -27,6 +27,8 @@ def read(data: bytes) -> Network:
     root = parse_xml(data, "smile")
     if root.find("dynamic") is not None:
         raise FormatError("it is a dynamic network. Unroll it in GeNIe first.")
+    by_agrum = any(genie.get("app", "").startswith("aGrUM") for genie in root.iter("genie"))
+    layout: Layout = "agrum" if by_agrum else "standard"
     draft, nodes = Draft(), only(root, "nodes", "<smile>")
     for number, node in enumerate(nodes, 1):
         name, *states = (element.get("id", "") for element in (node, *node.findall("state")))
@@ -42,7 +44,7 @@ def read(data: bytes) -> Network:
         if node.tag == "noisymax":
             draft.define(name, parents, _read_noisy_max(node, draft.shape(name, parents)))
         else:
-            table = _read_table(node, draft.states[name], draft.reserve(name, parents))
+            table = _read_table(node, draft.states[name], draft.reserve(name, parents), layout)
             draft.define_table(name, parents, table)
     return draft.network()
 
@@ -74,10 +76,10 @@ def write(net: Network) -> str:
     return xml_text(root)
 
 
-def _read_table(node: Element, states: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:
+def _read_table(node: Element, states: Sequence[str], shape: tuple[int, ...], layout: Layout) -> np.ndarray:
     name = node.attrib["id"]
     if node.tag == "cpt":
-        return numbers(name, _words(node, "probabilities"), shape)
+        return numbers(name, _words(node, "probabilities"), shape, layout)
     results = _words(node, "resultingstates")
     if len(results) != math.prod(shape[:-1]) or not set(results) <= set(states):
         raise FormatError(f"{name!r} needs {math.prod(shape[:-1])} resulting states, each one of its own.")
@@ -103,7 +105,7 @@ def _read_noisy_max(node: Element, shape: tuple[int, ...]) -> LocalModel:
     return NAT.noisy_max(singles, leak, inactive=inactive, order=range(size)[::-1])
 
 
-def _write_noisy_max(element: Element, model: NAT, listings: list[Sequence[int]]) -> None:
+def _write_noisy_max(element: Element, model: NAT, listings: Sequence[Sequence[int]]) -> None:
     """`listings` gives the order in which the file lists the states of each parent, then of the child."""
     nothing = np.eye(len(model.order))[model.order[0]]
     strengths, rows = [], []

@@ -29,7 +29,8 @@ def read(data: bytes) -> Network:
             raise FormatError(f"{name!r} has an element <{unread[0]}>, which natjax does not read.")
         parents = [text_of(parent) for parent in family.findall("GIVEN")]
         words, shape = text_of(only(family, "TABLE", repr(name))).split(), draft.reserve(name, parents)
-        draft.define_table(name, parents, numbers(name, words, shape, family.tag == "PROBABILITY"))
+        table = numbers(name, words, shape, "javabayes" if family.tag == "PROBABILITY" else "standard")
+        draft.define_table(name, parents, table)
     return draft.network()
 
 

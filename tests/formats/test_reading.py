@@ -154,6 +154,17 @@ def test_asia_has_one_distribution_in_every_dialect(shared, name):
     np.testing.assert_allclose(np.sort(found, axis=None), np.sort(wanted, axis=None))
 
 
+@pytest.mark.parametrize("suffix", ["bif", "bifxml", "net", "uai", "xdsl"])
+def test_what_pyagrum_writes_is_read_as_it_means_it(tmp_path, suffix):
+    gum = pytest.importorskip("pyagrum")
+    bn = gum.fastBN("a[2];b[3];c[4];y[5];a->y;b->y;c->y")
+    gum.saveBN(bn, str(tmp_path / f"net.{suffix}"))
+    net = nj.load(tmp_path / f"net.{suffix}")
+    table = net["3" if suffix == "uai" else "y"].model.table()
+    wanted = bn.cpt("y").toarray().transpose(2, 1, 0, 3)
+    np.testing.assert_allclose(table.transpose(np.argsort(table.shape)), wanted, atol=1e-5)
+
+
 def test_genies_hepar2_equals_bnlearns(shared):
     genie, bnlearn = (
         nj.load(shared / "data" / n) for n in ("formats/xdsl/hepar2.xdsl", "networks/hepar2.bif.gz")
