@@ -52,7 +52,7 @@ def run(arguments: Sequence[str]) -> int:
         with one_line_warnings():
             return app(list(arguments), prog_name="natjax", standalone_mode=False) or 0
     except typer.TyperException as error:
-        complain("error", f"{error.format_message()} See --help.")
+        complain("error", f"{error.format_message().rstrip('.')} (see --help)")
         return 2
     except OSError as error:
         complain("error", f"{error.filename}: {error.strerror}." if error.filename else str(error))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,12 +30,14 @@ class Cleaner:
     sep: str | None
     decimal: str | None
     gaps: Counter[str] = field(default_factory=Counter)
-    had_totals: bool = False
+    skipped: set[str] = field(default_factory=set)
 
     def __call__(self, chunk: Chunk, wanted: Collection[Name]) -> Chunk:
-        chunk = _without_blank_rows(chunk)
-        if _ends_in_totals(chunk):
-            chunk, self.had_totals = _take(chunk, np.arange(chunk.rows - 1)), True
+        chunk = _drop(chunk, _rows_of(chunk, lambda _: ""))
+        for what, find in ("repeated header", _repeated_headers), ("row of totals", _totals):
+            if (rows := find(chunk)).any():
+                chunk = _drop(chunk, rows)
+                self.skipped.add(what)
         columns = {
             name: self._clean(name, column) for name, column in chunk.columns.items() if name in wanted
         }
@@ -43,8 +45,7 @@ class Cleaner:
 
     def notes(self, *, on_gaps: bool) -> Iterator[str]:
         """What the user should know about the rows so far."""
-        if self.had_totals:
-            yield "Skipped the row of totals below the data."
+        yield from (f"Skipped a {what}." for what in sorted(self.skipped))
         if on_gaps and (words := sorted(filter(None, self.gaps))):
             yield (
                 f"Read {self.gaps.total():,} cells as gaps, including every {listed(words)}. "
@@ -82,26 +83,36 @@ class Cleaner:
         return marks[0] if marks else None
 
 
-def _without_blank_rows(chunk: Chunk) -> Chunk:
-    blank = np.ones(chunk.rows, bool)
-    for column in chunk.columns.values():
-        blank &= column.spread([not label.strip() for label in column.labels], True, bool)
-        if not blank.any():
-            return chunk
-    return _take(chunk, np.flatnonzero(~blank))
+def _rows_of(chunk: Chunk, text: Callable[[Name], Name]) -> np.ndarray:
+    """A mask of the rows in which each column holds the given text."""
+    mask = np.ones(chunk.rows, bool)
+    for name, column in chunk.columns.items():
+        mask &= column.spread([label.strip() == text(name) for label in column.labels], False, bool)
+        if not mask.any():
+            break
+    return mask
 
 
-def _ends_in_totals(chunk: Chunk) -> bool:
-    """Whether the last row, and no other, begins with a word such as Total."""
+def _repeated_headers(chunk: Chunk) -> np.ndarray:
+    """Rows that hold the names, as in joined files, unless a name is also a value in other rows."""
+    mask = _rows_of(chunk, lambda name: name)
+    picks = next(iter(chunk.columns.values())).picks
+    return mask & (len(chunk.columns) > 1 and mask.any() and picks[mask.argmax()] not in picks[~mask])
+
+
+def _totals(chunk: Chunk) -> np.ndarray:
+    """The last row, if it alone begins with a word such as Total."""
     labels, picks, _ = next(iter(chunk.columns.values()))
     is_marked = chunk.rows > 1 and labels[picks[-1]].strip().casefold() in _TOTALS
-    return is_marked and picks[-1] not in picks[:-1]
+    return (np.arange(chunk.rows) == chunk.rows - 1) & (is_marked and picks[-1] not in picks[:-1])
 
 
-def _take(chunk: Chunk, rows: np.ndarray) -> Chunk:
-    """Labels that only other rows use go too, lest they change the type of their column."""
+def _drop(chunk: Chunk, dropped: np.ndarray) -> Chunk:
+    """Labels that only the dropped rows use go too, lest they change the type of their column."""
+    if not dropped.any():
+        return chunk
     columns = {}
     for name, (labels, picks, _) in chunk.columns.items():
-        used, renumbered = np.unique(picks[rows], return_inverse=True)
+        used, renumbered = np.unique(picks[~dropped], return_inverse=True)
         columns[name] = Column([labels[i] for i in used.tolist()], renumbered.astype(picks.dtype))
-    return Chunk(len(rows), columns)
+    return Chunk(int((~dropped).sum()), columns)

@@ -71,7 +71,7 @@ def column_of(cells: pd.Series | np.ndarray | Sequence[Any]) -> Column:
     if isinstance(cells, pd.Series):
         if isinstance(cells.dtype, pd.CategoricalDtype):
             return Column(cells.dtype.categories.tolist(), cells.array.codes, cells.dtype)
-        cells = cells.values
+        cells = cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array
     elif not isinstance(cells, np.ndarray):
         cells = np.fromiter(cells, object, len(cells))
     labels: Any
@@ -90,4 +90,5 @@ def without_rows(column: Column, dropped: np.ndarray) -> Column:
 
 def _as_list(cells: Any) -> list[Any]:
     # `tolist` would add digits to a float32, and turn a time into an integer.
-    return list(cells) if cells.dtype.kind in "mM" or cells.dtype == np.float32 else cells.tolist()
+    is_short_float = cells.dtype.kind == "f" and cells.dtype.itemsize < 8
+    return list(cells) if is_short_float or cells.dtype.kind in "mM" else cells.tolist()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow import csv as arrow_csv
 
 from natjax.data.columns import Chunk, Column, column_of
 from natjax.data.dataset import code_type
@@ -83,18 +83,22 @@ class TextFile:
             return "error" if row.text.replace(self.sep, "").strip() else "skip"
 
         options = (
-            pa.csv.ReadOptions(
+            arrow_csv.ReadOptions(
                 use_threads=False,
                 block_size=_CHUNK_BYTES,
                 skip_rows=layout.skip,
                 column_names=keys,
-                encoding=self.encoding,
+                encoding=self.encoding.removesuffix("-sig"),
             ),
-            pa.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, invalid_row_handler=on_ragged),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.dictionary(pa.int32(), pa.string()))),
+            arrow_csv.ParseOptions(
+                delimiter=self.sep, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.dictionary(pa.int32(), pa.string()))
+            ),
         )
         try:
-            with closing(pa.csv.open_csv(self.path, *options)) as batches:
+            with closing(arrow_csv.open_csv(self.path, *options)) as batches:
                 for batch in batches:
                     columns = zip(layout.names, map(_of_dictionary, batch.columns), strict=True)
                     yield Chunk(batch.num_rows, dict(columns))

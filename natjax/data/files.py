@@ -128,9 +128,10 @@ def read_table(
 
 
 def _parquet_source(path: Path, missing: frozenset[str]) -> Source:
+    from pyarrow import parquet
 
     try:
-        schema = pa.parquet.read_schema(path)
+        schema = parquet.read_schema(path)
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"{path} cannot be read as Parquet: {error}") from None
     index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -138,7 +139,7 @@ def _parquet_source(path: Path, missing: frozenset[str]) -> Source:
 
     def chunks(wanted: Collection[Name]) -> Iterator[Chunk]:
         read = [name for name in names if name in wanted]
-        with pa.parquet.ParquetFile(path, pre_buffer=False) as file:
+        with parquet.ParquetFile(path, pre_buffer=False) as file:
             for batch in file.iter_batches(_CHUNK_CELLS // max(len(read), 1), columns=read):
                 columns = next(frame_source(from_arrow(batch)).chunks(wanted)).columns
                 yield Chunk(

@@ -44,7 +44,9 @@ def find_separator(lines: Sequence[str]) -> str:
         return best
     # One column of phrases has spaces too, but not in every line.
     first = next((line.split() for line in lines if line.strip()), [])
-    return " " if len(first) > 1 and _agreement(lines, " ") >= 0.5 else ","
+    if len(first) > 1 and _agreement(lines, " ") >= 0.5:
+        return " "
+    return next((sep for sep in _SEPARATORS if sep in "".join(first)), ",")
 
 
 def find_layout(sample: Sequence[Row], header: bool | None, gaps: Collection[str]) -> Layout:
@@ -54,6 +56,8 @@ def find_layout(sample: Sequence[Row], header: bool | None, gaps: Collection[str
     titles = 0 if header is False else _count_titles(rows, gaps)
     notes = [f"Skipped what stands above the table, beginning {max(rows[0], key=len)[:40]!r}."] * (titles > 0)
     first, *body = rows[titles:]
+    if header is not False and _lacks_row_number(first, body):
+        first, header = ["", *first], True
     if header is None:
         header, is_sure = _has_header(first, body, gaps)
         if not is_sure:
@@ -82,6 +86,13 @@ def _count_titles(rows: list[Row], gaps: Collection[str]) -> int:
             is_caption = count > 0 and width > 2 and _votes(rows[0], rows[count:], gaps) == (1, 0)
             return count if names > data or is_caption else 0
     return 0
+
+
+def _lacks_row_number(first: Row, body: list[Row]) -> bool:
+    """R's `write.table` numbers the rows, and gives that column no cell in the header."""
+    return len(body) > 2 and all(
+        row[0] == str(n) and len(row) == len(first) + 1 for n, row in enumerate(body, 1)
+    )
 
 
 def _has_header(first: Row, body: list[Row], gaps: Collection[str]) -> tuple[bool, bool]:

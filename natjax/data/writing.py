@@ -1,13 +1,14 @@
 """Frames written as files that read back as themselves, and that a spreadsheet will not run."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from natjax.data.columns import Column
 from natjax.data.files import PARQUET
-from natjax.data.labels import escape
+from natjax.data.labels import escape, plain
 from natjax.errors import OptionError
 from natjax.files import AnyPath, replacing
 
@@ -19,17 +20,17 @@ def write_table(frame: pd.DataFrame, path: AnyPath) -> None:
     sep = written_separator(path)
     with replacing(path) as scratch:
         if sep is None:
-            frame.rename(columns=str).apply(_of_one_type).to_parquet(scratch, index=False)
+            _relabelled(frame, _of_one_type).rename(columns=str).to_parquet(scratch, index=False)
         else:
             write_text(frame, scratch, sep)
 
 
 def write_text(frame: pd.DataFrame, target: Any, sep: str = ",") -> None:
     """Write to a path or a stream. What a spreadsheet would run gets an apostrophe, which reading drops."""
-    safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else _escaped(column))
+    safe = _relabelled(frame, _escaped).set_axis(_escaped(frame.columns), axis=1)
     # A row of empty cells would be read as a blank line.
     gap = "NA" if frame.isna().all(axis=1).any() else ""
-    safe.rename(columns=_escape_label).to_csv(target, sep=sep, na_rep=gap, index=False, lineterminator="\n")
+    safe.to_csv(target, sep=sep, na_rep=gap, index=False, lineterminator="\n")
 
 
 def written_separator(path: AnyPath) -> str | None:
@@ -43,21 +44,24 @@ def written_separator(path: AnyPath) -> str | None:
     return _SEPARATORS[suffix]
 
 
-def _escape_label(label: Any) -> Any:
-    return escape(label) if isinstance(label, str) else label
+def _relabelled(frame: pd.DataFrame, convert: Callable[[pd.Index], Sequence[Any]]) -> pd.DataFrame:
+    """The frame with the distinct labels of each column converted, except in columns of plain numbers."""
+    result = frame.copy(deep=False)
+    for position, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind not in "biuf":
+            cells = pd.Categorical(column)
+            picks, labels = pd.factorize(pd.Index(convert(cells.categories), object))
+            cells = pd.Categorical.from_codes(np.append(picks, -1)[cells.codes], labels, cells.ordered)
+            # Only a column that declared its states should come back from Parquet declaring them.
+            result.isetitem(position, cells if column.dtype == "category" else cells.astype(object))
+    return result
 
 
-def _escaped(column: pd.Series) -> pd.Series:
-    picks, labels = pd.factorize(column)
-    cells = Column(list(labels), picks).spread([_escape_label(label) for label in labels], None, object)
-    return pd.Series(cells, column.index, object)
+def _escaped(labels: pd.Index) -> list[Any]:
+    return [escape(label) if isinstance(label, str) else plain(label) for label in labels]
 
 
-def _of_one_type(column: pd.Series) -> pd.Series:
-    """Parquet cannot mix text and numbers in a column."""
-    labels = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    return (
-        column.map(str, na_action="ignore")
-        if pd.api.types.infer_dtype(labels).startswith("mixed")
-        else column
-    )
+def _of_one_type(labels: pd.Index) -> list[Any]:
+    """Parquet cannot mix text and numbers in a column, nor hold categories that are intervals."""
+    is_mixed = labels.inferred_type in ("mixed", "mixed-integer", "interval")
+    return [str(label) if is_mixed else label for label in labels]

@@ -153,7 +153,7 @@ def test_convert_keeps_the_distribution(natjax, target):
 
 
 def test_the_demo_beats_tables_alone(natjax):
-    lines = natjax("demo").out.splitlines()
+    lines = natjax("demo -n 2000").out.splitlines()
     *_, truth, found, tables = next(line for line in lines if line.startswith("excess loss")).split()
     assert float(truth) == 0 and float(found) < float(tables) / 2
 
@@ -173,7 +173,7 @@ def test_a_warning_is_one_line_in_the_commands_words(natjax, tmp_path):
         ("learn rows.csv -o .", 1, "is a folder"),
         ("learn rows.csv --checkpoint rows.csv", 1, "would replace"),
         ("learn rows.csv --weights n", 1, "names 'n'"),
-        ("learn rows.csv --max-parents many", 2, "many"),
+        ("learn rows.csv --max-parents many", 2, "--max-parents"),
         ("lern rows.csv", 2, "lern"),
         ("show absent.json", 1, "absent.json"),
         ("show rows.csv", 1, "must end in"),

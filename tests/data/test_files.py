@@ -76,6 +76,11 @@ def test_titles_and_totals_are_skipped_with_a_warning(file, above, below, repeat
         assert_is_the_table(file(above + text_of([HEADER, *ROWS * repeats]) + below), repeats)
 
 
+def test_the_header_of_a_joined_file_is_skipped(file):
+    with pytest.warns(nj.NatjaxWarning, match="Skipped a repeated header"):
+        assert_is_the_table(file(text_of([HEADER, *ROWS * 60]) * 2), 120)
+
+
 @pytest.mark.parametrize("repeats", [1, 80])
 def test_other_containers_and_encodings(file, tmp_path, repeats):
     text = text_of([HEADER, *ROWS * repeats])
@@ -103,6 +108,7 @@ def test_other_containers_and_encodings(file, tmp_path, repeats):
         ("0,1,2\n" + "0,1,1\n1,0,0\n" * 20, ["0", "1", "2"]),
         ("2023,2024\n" + "0,1\n1,0\n" * 20, ["2023", "2024"]),
         (",a\n0,x\n1,x\n2,x\n", ["Unnamed: 0", "a"]),
+        ('"a" "b"\n"1" "x" 0\n"2" "y" 1\n"3" "x" 1\n', ["Unnamed: 0", "a", "b"]),
         ("risk\nvery high\nvery low\nvery high\n", ["risk"]),
     ],
 )
@@ -115,9 +121,9 @@ def test_the_header_is_found(file, text, names):
 
 
 def test_a_first_row_that_may_be_either_is_kept_as_data(file):
-    path = file("a,b\nb,a\na,b\n")
+    path = file("a,b\nb,a\na,a\nb,b\n")
     with pytest.warns(nj.NatjaxWarning, match="read it as data. If wrong, set header=True"):
-        assert len(nj.read_table(path)) == 3
+        assert len(nj.read_table(path)) == 4
     assert nj.read_table(path, header=True).columns.tolist() == ["a", "b"]
     assert nj.read_table(path, header=False).columns.tolist() == [0, 1]
 
@@ -171,6 +177,7 @@ def test_grouped_thousands(file, cells, decimal, values):
         ("a,b\n", "t.csv", "is empty"),
         ("a,a\n1,2\n", "t.csv", "More than one column is named 'a'"),
         ("a,b\n1,2\n1\n", "t.csv", "line 3 has 1 cells"),
+        ("a;b\n1\n2\n3\n", "t.csv", "line 2 has 1 cells"),
         ("a,b\n1,2,3\n4,5,6\n", "t.csv", "line 2 has 3 cells"),
         ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "t.csv", "line 302 has 3 cells"),
         ('a,b\n1,x\n1,"y\n2,x\n', "t.csv", "never closed"),
@@ -245,6 +252,22 @@ def test_written_labels_read_back_as_themselves(tmp_path, column, name):
     write_table(frame, tmp_path / name)
     read = nj.read_table(tmp_path / name, header=True)
     assert [None if pd.isna(cell) else cell for cell in read["=name"]] == ["word", *column]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_written_frame_has_the_same_codes(tmp_path, name):
+    frame = pd.DataFrame(
+        {
+            "rank": pd.Categorical(["low", None, "high"], ["low", "mid", "high"], ordered=True),
+            "mixed": pd.Categorical([1, "a", None]),
+            "whole": pd.Categorical([1, 2, None]),
+            "bin": pd.cut([1, 2, 3], [0, 2, 5]),
+            "day": pd.to_datetime(["2020-01-01", None, None]),
+        }
+    )
+    write_table(frame, tmp_path / name)
+    coded = encode(frame)
+    assert (encode_for(coded.variables, TableFile(tmp_path / name, header=True)).codes == coded.codes).all()
 
 
 def test_formulas_are_written_as_text(tmp_path):
