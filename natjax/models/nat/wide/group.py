@@ -80,7 +80,7 @@ class Group:
         """The NAT of one child's rates, in which each cause has one gate and one inactive state."""
         layout, child, live = self.layout, self.children[at], rates[..., 0] > 0
         gates = self.by_cause(live, np.logical_or)
-        causes = gates.any(axis=1)
+        causes = gates[:, PROMOTE] | gates[:, INHIBIT]
         if not causes.any():
             return None
         codes, order = layout.codes[layout.states(child)][:: -1 if mirrored else 1], layout.orders[child]
