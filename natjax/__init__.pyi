@@ -1,5 +1,7 @@
 from . import drawing as drawing
 from . import errors as errors
+from . import examples as examples
+from . import formats as formats
 from . import inference as inference
 from . import recovery as recovery
 from .comparison import compare as compare
@@ -21,6 +23,7 @@ from .models import NAT as NAT
 from .models import LocalModel as LocalModel
 from .models import Table as Table
 from .models.lowrank import LowRank as LowRank
+from .models.nat import pci as pci
 from .models.nat import trees as trees
 from .network import Network as Network
 from .network import Node as Node

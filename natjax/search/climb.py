@@ -1,14 +1,14 @@
 """The one search loop: add, delete and reverse arcs for as long as the description gets shorter."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from natjax.search.constraints import Constraints
 from natjax.search.dag import Dag
-from natjax.search.families import Families, Family, Request
+from natjax.search.families import Family, Request
 from natjax.search.survey import Surveyor
 
 LEAST_GAIN = 1e-4
@@ -16,129 +16,109 @@ LEAST_GAIN = 1e-4
 BAND = 0.5
 LATE = 1
 
+Toggle: TypeAlias = tuple[int, int]
+"""A (child, parent) arc that appears or disappears."""
+
 
 class Move(NamedTuple):
     gain: float
-    toggles: tuple[tuple[int, int], ...]
-    """The (child, parent) arcs that appear or disappear: one, or two for a reversal."""
+    toggles: tuple[Toggle, ...]
+    """One, or for a reversal the removal and then the addition."""
 
 
 class Climber:
-    """Each round takes the moves whose expected gain is within `band` of the best, at most one for a child.
+    """Each round takes the moves whose expected gain is near the best, at most one for each child.
 
-    It applies those whose families are fitted already, and fits the families of the others in one batch.
+    It makes those whose families are fitted already, and fits the families of the others in one batch.
     """
 
-    def __init__(
-        self,
-        families: Families,
-        surveyor: Surveyor,
-        constraints: Constraints,
-        on_round: Callable[[Dag], None],
-    ) -> None:
-        self.families, self.surveyor, self.constraints = families, surveyor, constraints
+    def __init__(self, surveyor: Surveyor, constraints: Constraints, on_round: Callable[[], None]) -> None:
+        self.families, self.surveyor, self.constraints = surveyor.families, surveyor, constraints
         self.on_round, self.one_at_a_time = on_round, False
-        count = len(families.data.variables)
+        count = len(constraints.allowed)
         self._gain = np.zeros((count, count))
         self._shown: list[tuple[Family, float] | None] = [None] * count
 
-    def climb(self, dag: Dag) -> None:
-        refused: set[tuple] = set()
-        while moves := self._best_moves(dag, refused):
+    def climb(self, dag: Dag, reverse: bool = True) -> None:
+        refused: set[tuple[Toggle, ...]] = set()
+        while moves := self._best_moves(dag, reverse, refused):
             busy: set[int] = set()
-            waiting: set[frozenset] = set()
-            wanted: list[tuple[Family, int, float]] = []
+            waiting: dict[frozenset, tuple[Toggle, float]] = {}
             for move in moves:
                 children, link = {child for child, _ in move.toggles}, frozenset(move.toggles[0])
                 if busy & children or link in waiting:
                     continue
                 busy |= children
-                if needs := self._needs(dag, move):
-                    wanted += needs
-                    waiting.add(link)
+                if unsure := self._unsure(dag, move):
+                    waiting[link] = unsure[-1], sum(self._gain[toggle] for toggle in move.toggles)
                 elif not self._apply(dag, move):
                     refused.add(move.toggles)
-            self._fit(wanted)
-            self.on_round(dag)
+            self._fit(dag, list(waiting.values()))
+            self.on_round()
 
-    def _best_moves(self, dag: Dag, refused: set[tuple]) -> list[Move]:
-        self.surveyor.survey(dag.families)
-        for child, family in enumerate(dag.families):
-            if self._shown[child] != (family, family.length):
-                self._show(family)
-        single = np.where(dag.ancestor.T, 0, self._gain)
-        for (child, parent), *rest in refused:
-            if not rest:
-                single[child, parent] = 0
-        reversals = [move for move in self._reversals(dag) if move.toggles not in refused]
-        least = max(BAND * max([single.max(), *(move.gain for move in reversals)]), LEAST_GAIN)
-        children, parents = np.nonzero(single >= least)
-        moves = [
-            Move(gain, ((child, parent),))
-            for gain, child, parent in zip(
-                single[children, parents].tolist(), children.tolist(), parents.tolist()
-            )
-        ]
-        moves += [move for move in reversals if move.gain >= least]
-        moves.sort(key=lambda move: -round(move.gain / LEAST_GAIN))
+    def _best_moves(self, dag: Dag, reverse: bool, refused: set[tuple[Toggle, ...]]) -> list[Move]:
+        stale = [f for f, shown in zip(dag.families, self._shown, strict=True) if shown != (f, f.length)]
+        self.surveyor.survey(stale)
+        for family in stale:
+            assert family.near is not None
+            may = self.constraints.may_toggle(family)
+            self._gain[family.child] = np.where(may, family.length - family.near, -math.inf)
+            self._shown[family.child] = family, family.length
+        children, parents = np.divmod(np.flatnonzero(self._gain >= LEAST_GAIN), len(self._gain))
+        gains = np.where(dag.ancestor[parents, children], 0, self._gain[children, parents])
+        if refused:
+            gains[
+                [(toggle,) in refused for toggle in zip(children.tolist(), parents.tolist(), strict=True)]
+            ] = 0
+        against = dag.arc[parents, children] & reverse
+        moves = self._reversals(dag, parents[against], children[against], refused)
+        least = max(BAND * max([gains.max(initial=0), *(move.gain for move in moves)]), LEAST_GAIN)
+        best = (part[gains >= least].tolist() for part in (gains, children, parents))
+        moves += [Move(gain, ((child, parent),)) for gain, child, parent in zip(*best, strict=True)]
+        moves = sorted((m for m in moves if m.gain >= least), key=lambda move: -round(move.gain / LEAST_GAIN))
         return moves[:1] if self.one_at_a_time else moves
 
-    def _reversals(self, dag: Dag) -> Iterator[Move]:
-        children, parents = np.nonzero(dag.arc)
+    def _reversals(self, dag: Dag, children: np.ndarray, parents: np.ndarray, refused: set) -> list[Move]:
         gains = self._gain[children, parents] + self._gain[parents, children]
-        for i in np.flatnonzero(gains >= LEAST_GAIN).tolist():
-            child, parent = int(children[i]), int(parents[i])
-            if dag.can_reverse(child, parent):
-                move = Move(float(gains[i]), ((child, parent), (parent, child)))
-                guessed = any(
-                    dag.families[v].winner.compact or len(dag.families[v].parents) > 1
-                    for v in (child, parent)
-                )
-                yield (
-                    move._replace(gain=min(move.gain, 1.0))
-                    if LATE
-                    and not self.one_at_a_time
-                    and guessed
-                    and len(self.families.learners) > 1
-                    and self._needs(dag, move)
-                    else move
-                )
+        moves = []
+        for gain, child, parent in zip(
+            *(a[gains >= LEAST_GAIN].tolist() for a in (gains, children, parents)), strict=True
+        ):
+            move = Move(gain, ((child, parent), (parent, child)))
+            if move.toggles not in refused and dag.can_reverse(child, parent):
+                # Two optimistic estimates make nearly every arc look worth reversing, so these come last.
+                is_late = LATE and self.surveyor.is_optimistic and self._unsure(dag, move)
+                moves.append(move._replace(gain=min(gain, 1.0)) if is_late else move)
+        return moves
 
-    def _show(self, family: Family) -> None:
-        assert family.near is not None
-        self._gain[family.child] = np.where(
-            self.constraints.may_toggle(family), family.length - family.near, -math.inf
-        )
-        self._shown[family.child] = family, family.length
+    def _unsure(self, dag: Dag, move: Move) -> list[Toggle]:
+        """The toggles whose lengths are still estimates."""
 
-    def _neighbour(self, dag: Dag, child: int, parent: int) -> Family | None:
-        return self.families.known.get((child, dag.families[child].toggled(parent)))
-
-    def _needs(self, dag: Dag, move: Move) -> list[tuple[Family, int, float]]:
-        """The toggles whose lengths are still estimates, each with the length at which the move gains nothing."""
-        total = sum(self._gain[toggle] for toggle in move.toggles)
-        needs = []
-        for child, parent in move.toggles:
-            family, found = dag.families[child], self._neighbour(dag, child, parent)
+        def is_sure(family: Family, parent: int) -> bool:
             assert family.near is not None
-            if found is None or found.bound < found.length or found.length != family.near[parent]:
-                needs.append((family, parent, family.near[parent] + total))
-        return needs[-1:]
+            found = self.families.known.get((family.child, family.toggled(parent)))
+            return found is not None and found.bound == found.length == family.near[parent]
 
-    def _fit(self, wanted: Sequence[tuple[Family, int, float]]) -> None:
-        requests = [
-            Request(like.child, like.toggled(parent), like, ceiling) for like, parent, ceiling in wanted
-        ]
-        for (like, parent, _), found in zip(wanted, self.families.evaluate(requests), strict=True):
-            assert like.near is not None
-            like.near[parent] = found.bound
-            self._shown[like.child] = None
+        return [(child, parent) for child, parent in move.toggles if not is_sure(dag.families[child], parent)]
+
+    def _fit(self, dag: Dag, wanted: Sequence[tuple[Toggle, float]]) -> None:
+        """Fit each toggle's family, unless it is sure to fall short of its estimate by the whole gain."""
+        requests = []
+        for (child, parent), gain in wanted:
+            like = dag.families[child]
+            requests.append(
+                Request(child, like.toggled(parent), like, like.length - self._gain[child, parent] + gain)
+            )
+        for ((child, parent), _), found in zip(wanted, self.families.evaluate(requests), strict=True):
+            dag.families[child].near[parent] = found.bound  # type: ignore[index]
+            self._gain[child, parent] = dag.families[child].length - found.bound
 
     def _apply(self, dag: Dag, move: Move) -> bool:
         """Make the move if the limits allow it. One that an earlier move has made cyclic is just dropped."""
         before = [dag.families[child] for child, _ in move.toggles]
         after = [
-            self.families.known[child, dag.families[child].toggled(parent)] for child, parent in move.toggles
+            self.families.known[old.child, old.toggled(p)]
+            for old, (_, p) in zip(before, move.toggles, strict=True)
         ]
         if not dag.replace(after) or self.constraints.admits(dag):
             return True

@@ -16,10 +16,10 @@ class Code:
     variables: int
     penalty: float = PENALTY
 
-    @property
-    def arc(self) -> float:
-        """The cost of naming a parent. A penalty below the default scales it down too."""
-        return math.log(self.variables) * min(1.0, self.penalty / PENALTY)
+    def graph(self, parents: int) -> float:
+        """The cost of naming a set of parents. A penalty below the default scales it down too."""
+        choices = parents * math.log(self.variables) - math.lgamma(parents + 1)
+        return choices * min(1.0, self.penalty / PENALTY)
 
     def price(self, parameters: int, bits: float) -> float:
         """The cost of parameters, each at `penalty` times half the log of the rows, and of structure bits."""
@@ -28,7 +28,7 @@ class Code:
     def parts(self, model: LocalModel) -> tuple[float, float, float]:
         """The cost of a family's arcs, of its model's structure and of its parameters."""
         arcs = len(model.shape) - 1
-        return self.arc * arcs, self.price(0, model.structure_bits), self.price(model.num_parameters, 0)
+        return self.graph(arcs), self.price(0, model.structure_bits), self.price(model.num_parameters, 0)
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,13 @@ class PaperCode(Code):
     penalty: float = 1.0
     leaks: int = 0
 
-    @property
-    def arc(self) -> float:
-        return math.log(self.variables + self.leaks)
+    def graph(self, parents: int) -> float:
+        return parents * math.log(self.variables + self.leaks)
 
     def parts(self, model: LocalModel) -> tuple[float, float, float]:
         causes = len(model.shape) - 1 + _has_leak(model)
         bits = causes * (causes - 1) / 2 if isinstance(model, NAT) else model.structure_bits
-        return self.arc * causes, self.price(0, bits), self.price(model.num_parameters, 0)
+        return self.graph(causes), self.price(0, bits), self.price(model.num_parameters, 0)
 
     def counting(self, models: Iterable[LocalModel]) -> "PaperCode":
         """The code for a network of these models."""

@@ -1,61 +1,101 @@
 """Leaving a local optimum: turn many neighbourhoods round, climb again, and keep the parts that gained."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-import networkx as nx
 import numpy as np
+from jaxtyping import Float
+from scipy.cluster.hierarchy import DisjointSet
 
 from natjax.search.climb import LEAST_GAIN, Climber
 from natjax.search.constraints import Constraints
 from natjax.search.dag import Dag
 from natjax.search.families import Family, Request
 
+Turns = Mapping[int, Sequence[int]]
+"""For some variables, the children that are to become their parents."""
 
-def escape(dag: Dag, climber: Climber, hubs: Iterable[int]) -> None:
-    """For each hub, try making its children its parents."""
-    for batch in _apart(dag, list(hubs)):
+
+def hidden_colliders(dag: Dag, information: Float[np.ndarray, "variables variables"], rows: float) -> Turns:
+    """The children that look like causes, given the pairs' mutual information times the `rows`.
+
+    A child should depend on its parent's other neighbours, by about the product of the two links. A cause
+    does not, and if it is taken for a child it needs the other causes as parents too.
+    """
+    turns = {}
+    for hub, children in all_children(dag).items():
+        others = np.flatnonzero(dag.arc[hub] | dag.arc[:, hub] | dag.arc[children].any(axis=0))
+        others = others[others != hub]
+        seen = information[np.ix_(children, others)]
+        expected = np.outer(information[hub, children], information[hub, others]) * 2 / rows
+        is_odd = (expected > EXP) & (expected > RATIO * seen) | dag.arc[np.ix_(children, others)] & (
+            information[hub, others] > RATIO * seen
+        )
+        causes = np.array(children)[is_odd.any(axis=1)]
+        if len(causes):
+            # A child that lies above one of them must turn too, or there would be a cycle.
+            turns[hub] = [child for child in children if dag.ancestor[causes, child].any()]
+    return turns
+
+
+RATIO = 2
+EXP = 2
+
+
+def all_children(dag: Dag) -> Turns:
+    hubs = np.flatnonzero(dag.arc.any(axis=0) & (dag.arc.sum(axis=0) + dag.arc.sum(axis=1) > 1))
+    return {hub: np.flatnonzero(dag.arc[:, hub]).tolist() for hub in hubs.tolist()}
+
+
+def escape(dag: Dag, climber: Climber, turns: Turns) -> None:
+    for batch in _apart(dag, turns):
         trial = dag.copy()
-        requests = [request for hub in batch for request in _turned(dag, hub, climber.constraints)]
-        turned = climber.families.evaluate(requests)
-        if turned and all(family.winner for family in turned) and trial.replace(turned):
-            climber.climb(trial)
-            merge(dag, trial, climber)
+        groups = [_turned(dag, hub, turns[hub], climber.constraints) for hub in batch]
+        found = iter(climber.families.evaluate([request for group in groups for request in group]))
+        for group in [[next(found) for _ in group] for group in groups]:
+            if all(family.winner for family in group):
+                trial.replace(group)
+        # With reversals allowed at once, the best first move would be straight back.
+        climber.climb(trial, reverse=False)
+        climber.climb(trial)
+        merge(dag, trial.families, climber.constraints)
 
 
-def merge(dag: Dag, other: Dag, climber: Climber) -> None:
+def merge(dag: Dag, other: Sequence[Family], constraints: Constraints) -> None:
     """Take from `other` each group of families that is shorter there. Reversed arcs tie a group together."""
-    changed = [v for v, family in enumerate(other.families) if family is not dag.families[v]]
-    ties = nx.Graph((v, p) for v in changed for p in other.families[v].parents if dag.arc[p, v])
-    ties.add_nodes_from(changed)
-    groups = [[other.families[v] for v in sorted(group)] for group in nx.connected_components(ties)]
+    changed = [family for family in other if family is not dag.families[family.child]]
+    ties = DisjointSet(range(len(other)))
+    for family in changed:
+        for parent in family.parents:
+            if dag.arc[parent, family.child]:
+                ties.merge(family.child, parent)
+    groups: dict[int, list[Family]] = {}
+    for family in changed:
+        groups.setdefault(ties[family.child], []).append(family)
 
-    def gain(group: list[Family]) -> float:
+    def gain(group: Sequence[Family]) -> float:
         return sum(dag.families[family.child].length - family.length for family in group)
 
-    for group in [*sorted(groups, key=gain, reverse=True), other.families]:
+    for group in [*sorted(groups.values(), key=gain, reverse=True), changed]:
         before = [dag.families[family.child] for family in group]
-        if gain(group) > LEAST_GAIN and dag.replace(group) and not climber.constraints.admits(dag):
+        if gain(group) > LEAST_GAIN and dag.replace(group) and not constraints.admits(dag):
             dag.replace(before)
 
 
-def _turned(dag: Dag, hub: int, constraints: Constraints) -> list[Request]:
-    children = np.flatnonzero(dag.arc[:, hub]).tolist()
-    own = dag.families[hub]
-    if not children:
-        return []
-    freed = [Request(child, dag.families[child].toggled(hub), dag.families[child]) for child in children]
-    requests = [Request(hub, tuple(sorted([*own.parents, *children])), own), *freed]
+def _turned(dag: Dag, hub: int, children: Sequence[int], constraints: Constraints) -> list[Request]:
+    own, children = dag.families[hub], [child for child in children if dag.arc[child, hub]]
+    requests = [Request(child, dag.families[child].toggled(hub), dag.families[child]) for child in children]
+    requests.append(Request(hub, tuple(sorted([*own.parents, *children])), own))
     return requests if all(constraints.permits(*request[:2]) for request in requests) else []
 
 
-def _apart(dag: Dag, hubs: list[int]) -> Iterator[list[int]]:
-    """Batches of hubs that change no family in common."""
+def _apart(dag: Dag, turns: Turns) -> Iterator[list[int]]:
+    """Batches of hubs whose families and children do not meet, the largest first."""
+    hubs = sorted(turns, key=lambda hub: -len(turns[hub]) - len(dag.families[hub].parents))
     while hubs:
-        batch, later, taken = [], [], np.zeros(len(dag.families), bool)
+        batch, later, taken = [], [], set[int]()
         for hub in hubs:
-            touched = dag.arc[:, hub] | dag.arc[hub]
-            touched[hub] = True
-            if (taken & touched).any():
+            touched = {hub, *turns[hub], *dag.families[hub].parents}
+            if taken & touched:
                 later.append(hub)
             else:
                 batch.append(hub)

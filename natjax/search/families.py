@@ -95,7 +95,7 @@ class Families:
 
     def reprice(self, code: Code) -> None:
         """Change to a code in which an arc has another cost."""
-        change, self.code = code.arc - self.code.arc, code
+        change, self.code = code.graph(1) - self.code.graph(1), code
         for family in self.known.values() if change else ():
             shift = change * len(family.parents)
             family.bounds = {learner: bound + shift for learner, bound in family.bounds.items()}
@@ -139,7 +139,7 @@ class Families:
         parameters = learner.least_parameters(shape)
         if parameters is None or (learner.compact and len(shape) < 3):
             return math.inf
-        return self.code.price(parameters, 0) + self.code.arc * (len(shape) - 1)
+        return self.code.price(parameters, 0) + self.code.graph(len(shape) - 1)
 
     def shape(self, family: Family) -> tuple[int, ...]:
         return tuple(self.data.sizes[variable] for variable in (*family.parents, family.child))
@@ -166,7 +166,7 @@ class Families:
             if family not in records:
                 records[family] = tally(self.data, family.child, family.parents)
             variables = tuple(self.data.variables[v] for v in (*family.parents, family.child))
-            ceiling = min(request.ceiling, family.length) - self.code.arc * len(family.parents)
+            ceiling = min(request.ceiling, family.length) - self.code.graph(len(family.parents))
             task = Task(variables, records[family], ceiling, thorough=thorough, keep=keep)
             if (like := request.like) and learner in like.fits:
                 kept = tuple(like.parents.index(p) if p in like.parents else None for p in family.parents)

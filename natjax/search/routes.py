@@ -55,7 +55,6 @@ class Job:
             return search.dag.families
         search.climb()
         if settings.effort:
-            search.polish()
             search.escape()
             search.polish()
         return search.dag.families

@@ -12,7 +12,7 @@ from natjax.search.climb import LEAST_GAIN, Climber
 from natjax.search.code import Code, PaperCode
 from natjax.search.constraints import Constraints
 from natjax.search.dag import Dag
-from natjax.search.escape import escape
+from natjax.search.escape import all_children, escape, hidden_colliders
 from natjax.search.families import Families, Family, Request
 from natjax.search.settings import Settings
 from natjax.search.survey import Surveyor
@@ -28,7 +28,7 @@ class Search:
     ) -> None:
         self.families = Families(data, settings.learners, settings.objective(code), code)
         self.settings, self.watch, self.stage = settings, watch, "climbing"
-        self.climber = Climber(self.families, Surveyor(self.families), constraints, self._report)
+        self.climber = Climber(Surveyor(self.families), constraints, self._report)
 
     def start(self, earlier: Sequence[Family] | None = None) -> None:
         """From the required arcs, or from the families of a search on other data or with other prices."""
@@ -41,12 +41,12 @@ class Search:
             if earlier is not None:
                 return self.start()
             raise OptionError(f"{broken[0]} is too small even for a network of the required arcs alone.")
-        return self._report(self.dag)
+        return self._report()
 
     def limit_links(self, per_variable: float) -> None:
         """Allow arcs only between the pairs of variables with the most mutual information."""
         count = round(per_variable * len(self.dag.families))
-        information = self.climber.surveyor.mutual_information()
+        information = self.climber.surveyor.information
         self.climber.constraints = self.climber.constraints.keeping_links(information, count)
 
     def climb(self) -> None:
@@ -61,16 +61,13 @@ class Search:
             self.climb()
 
     def escape(self) -> None:
-        self.stage = "escaping"
-        for _ in range(round(self.settings.effort)):
-            before = self.dag.length
-            degree = self.dag.arc.sum(axis=0) + self.dag.arc.sum(axis=1)
-            escape(
-                self.dag,
-                self.climber,
-                [v for v in np.argsort(-degree, kind="stable").tolist() if degree[v] > 1],
-            )
-            if self.dag.length > before - LEAST_GAIN:
+        """Turn round the arcs that look wrong; with more effort, all the arcs out of each variable."""
+        self.stage, dag, climber = "escaping", self.dag, self.climber
+        escape(dag, climber, hidden_colliders(dag, climber.surveyor.information, self.families.data.total))
+        for _ in range(int(self.settings.effort) - 1):
+            before = dag.length
+            escape(dag, climber, all_children(dag))
+            if dag.length > before - LEAST_GAIN:
                 break
 
     def follow_the_paper(self) -> None:
@@ -92,7 +89,7 @@ class Search:
         self.climber.one_at_a_time = self.climber.surveyor.bounds_only = True
         self.climb()
 
-    def _report(self, _: Dag) -> None:
+    def _report(self) -> None:
         self.watch(self.stage, self.dag.families)
 
 

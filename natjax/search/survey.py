@@ -6,6 +6,7 @@ the changes that look best.
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
@@ -32,13 +33,18 @@ class Surveyor:
         self._distinct_sizes, self._size_class = np.unique(self._sizes, return_inverse=True)
         self._at_once = max(1, _CELLS_AT_ONCE // max(len(self.data), 64 * len(self.counter.variable)))
 
+    @property
+    def is_optimistic(self) -> bool:
+        return not self.bounds_only and any(learner.compact for learner in self.families.learners)
+
     def survey(self, families: Sequence[Family]) -> None:
         """Fill in `near` for the families that lack it."""
         families = [family for family in families if family.near is None]
         for start in range(0, len(families), self._at_once):
             self._survey(families[start : start + self._at_once])
 
-    def mutual_information(self) -> Float[np.ndarray, "variables variables"]:
+    @cached_property
+    def information(self) -> Float[np.ndarray, "variables variables"]:
         """In nats, times the rows."""
         everyone = np.zeros(len(self.data), np.intp)
         counts = (self.counter.count([(child, everyone)])[0] for child in range(len(self._sizes)))
