@@ -58,7 +58,7 @@ def train(
     free, build = _unconstrain(net)
 
     @jax.jit
-    def run(free: list[Array], batches: tuple[Array, Array]) -> list[Array]:
+    def run(free: list[Array], batches: tuple[Array, Array]) -> Network:
         def total(free: list[Array]) -> Array:
             return jax.lax.map(jax.checkpoint(partial(cost, build(free))), batches).sum()
 
@@ -76,7 +76,7 @@ def _distinct_rows(net: Network, data: Any, target: int | None) -> tuple[np.ndar
     if target is not None:
         outcomes, codes[:, target] = rows.codes[:, target], 0
     if not (used := outcomes != GAP).any():
-        raise DataError("There is no row to train on" + "." if target is None else "No row has the target.")
+        raise DataError(f"There is no row to train on{'' if target is None else ' that has the target'}.")
     distinct, inverse = np.unique(codes[used], axis=0, return_inverse=True)
     counts = np.zeros((len(distinct), 1 if target is None else net.graph.sizes[target]))
     np.add.at(counts, (inverse.ravel(), outcomes[used]), 1.0 if rows.weights is None else rows.weights[used])

@@ -1,4 +1,4 @@
-"""Inference on codes. It sees a graph and each model's `factors` and `log_probs`, and never a model's kind."""
+"""Inference on codes. It sees a graph and each model's `factors` and `log_probs`, never its kind."""
 
 from natjax.inference.decomposition import Outline, cost, outline
 from natjax.inference.differentiable import log_evidence, log_joint, posteriors

@@ -1,5 +1,6 @@
 """Questions about one case: exact if its evidence makes that affordable, and otherwise sampled."""
 
+from collections import ChainMap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
@@ -60,7 +61,7 @@ class Question:
         return starts[logs.argmax()], True
 
     def _plan(self, wanted: Sequence[int]) -> list[Reduced]:
-        """Exact problems that cover the wanted variables between them, or none if the case must be sampled."""
+        """Exact problems that cover the wanted variables between them, or none if it must be sampled."""
         if self.options.method == "sample":
             return []
         try:
@@ -88,11 +89,9 @@ class Question:
         return (parts or [self._reduce([], budget)]) if wanted and self._has_witness() else []
 
     def _solve(self, parts: list[Reduced], wanted: Sequence[int]) -> np.ndarray:
-        total, posteriors = 0.0, {}
-        for part in parts:
-            log, found = part.marginals(set(wanted))
-            total, posteriors = total + log, posteriors | found
-        return np.hstack([total, *(posteriors[variable] for variable in wanted)])
+        logs, found = zip(*(part.marginals(set(wanted)) for part in parts), strict=True)
+        posteriors = ChainMap(*found)
+        return np.hstack([sum(logs), *(posteriors[variable] for variable in wanted)])
 
     def _reduce(self, children: Sequence[int], limit: int, last: Collection[int] = ()) -> Reduced:
         reduced = self.reducer.reduce(self.case, children, last)

@@ -53,7 +53,7 @@ class Circuit:
             self.size += count
         levels = groupby(tables[program.leaves :], program.depths.__getitem__)
         self.levels = [_level(program, slots, list(results)) for _, results in levels]
-        self.outputs = np.concatenate([slots[table].ravel() for table in outputs])
+        self.outputs = np.concatenate([slots[table].ravel() for table in outputs], dtype=np.int32)
         self.terms = sum(len(level.left) for level in self.levels)
 
     def run(
@@ -113,7 +113,7 @@ class Circuit:
             terms = np.hstack([[left, right, sums], padding], dtype=np.int32)
             blocks.append(terms.reshape(3, -1, width).swapaxes(0, 1))
         with jax.ensure_compile_time_eval():
-            return jnp.asarray(np.concatenate(blocks))
+            return jax.device_put(np.concatenate(blocks))
 
 
 shared_circuit = lru_cache(maxsize=8)(Circuit)

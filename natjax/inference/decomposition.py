@@ -53,7 +53,9 @@ class Layout:
     def states(self) -> tuple[np.ndarray, np.ndarray]:
         """The variable and the code of each state of the graph's variables, end to end."""
         sizes = self.graph.sizes
-        return np.repeat(np.arange(len(sizes)), sizes), np.concatenate([np.arange(size) for size in sizes])
+        # JAX remembers the type that it gave an array, so that must not depend on whether x64 is on.
+        owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        return owners, np.concatenate([np.arange(size) for size in sizes], dtype=np.int32)
 
     @cached_property
     def families(self) -> list[list[Scope]]:

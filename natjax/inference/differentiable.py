@@ -4,12 +4,15 @@ Codes are positions in each variable's states, in the order of `net.variables`, 
 are not checked. Everything is computed in logs, in JAX's default precision.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from natjax.arrays import AnyArray, namespace, safe_log
@@ -17,7 +20,7 @@ from natjax.data import GAP
 from natjax.errors import DataError
 from natjax.graphs import Graph
 from natjax.inference.circuit import shared_circuit
-from natjax.inference.decomposition import Layout, check_cost, factors_of, outline_of, shared_layout
+from natjax.inference.decomposition import Layout, Outline, check_cost, factors_of, outline_of, shared_layout
 from natjax.models import LocalModel
 
 MAX_TRACED_COST = 2**23
@@ -76,13 +79,41 @@ def log_joint(net: Parametric, codes: Int[AnyArray, "rows variables"]) -> Float[
 
 
 def _decompose(net: Parametric) -> tuple[Layout, Float[Array, " entries"]]:
-    factors = [factors_of(model) for model in net.models]
-    layout = shared_layout(net.graph, tuple(map(outline_of, factors)))
-    check_cost(
-        layout.order.cost, MAX_TRACED_COST, "Gradients need exact inference. Leave no gaps in the rows"
-    )
-    tables = [table.ravel() for own in factors for _, table in own]
-    return layout, jnp.asarray(namespace(tables).concatenate(tables))
+    outlines, tables = _flatten(net.models) if namespace(net.models) is np else _flatten_alike(net.models)
+    layout = shared_layout(net.graph, outlines)
+    check_cost(layout.order.cost, MAX_TRACED_COST, "Gradients need exact inference. Use rows with no gaps")
+    return layout, jnp.asarray(tables)
+
+
+def _flatten(models: Sequence[LocalModel]) -> tuple[tuple[Outline, ...], AnyArray]:
+    factors = [factors_of(model) for model in models]
+    tables = [table.ravel() for own in factors for _, table in own] or [np.empty(0)]
+    return tuple(map(outline_of, factors)), namespace(tables).concatenate(tables)
+
+
+@eqx.filter_jit
+def _flatten_alike(models: Sequence[LocalModel]) -> tuple[tuple[Outline, ...], Array]:
+    """`_flatten`, traced once for each group of models that differ only in their numbers."""
+    outlines: dict[int, Outline] = {}
+    places: dict[int, np.ndarray] = {}
+    parts, used = [], 0
+    for members, stacked in _stack_alike(models):
+        (outline,), tables = eqx.filter_vmap(_flatten, axis_size=len(members))([stacked])
+        rows = np.arange(used, used := used + tables.size).reshape(tables.shape)
+        outlines |= dict.fromkeys(members, outline)
+        places |= dict(zip(members, rows, strict=True))
+        parts.append(tables.ravel())
+    order = np.concatenate([places[child] for child in range(len(models))])
+    return tuple(outlines[child] for child in range(len(models))), jnp.concatenate(parts)[order]
+
+
+def _stack_alike(models: Sequence[LocalModel]) -> Iterator[tuple[list[int], LocalModel]]:
+    groups = defaultdict(list)
+    for child, model in enumerate(models):
+        leaves, structure = jax.tree.flatten(model)
+        groups[structure, tuple(map(jnp.shape, leaves))].append(child)
+    for members in groups.values():
+        yield members, jax.tree.map(lambda *leaves: jnp.stack(leaves), *(models[child] for child in members))
 
 
 def _weights(layout: Layout, codes: AnyArray, likelihood: AnyArray | None) -> Float[Array, "states rows"]:

@@ -20,7 +20,7 @@ from natjax.inference.reduction import Reducer
 from natjax.models import Factor, LocalModel
 
 CIRCUIT_COST = 2**20
-"""Up to this cost one circuit serves all evidence. Past it, planning for each case saves more than it takes."""
+"""Up to this cost one circuit serves all evidence. Past it, a plan for each case saves more than it takes."""
 
 _FEW_COMPLETIONS = 512
 

@@ -80,8 +80,8 @@ class Sampler:
             count, effective = count + _BATCH, np.exp(2 * first - second) if first > -np.inf else 0.0
         if effective < _LEAST_EFFECTIVE:
             raise NotConvergedError(
-                f"Sampling did not converge: {count:,} draws were worth {effective:.0f} independent ones, and "
-                f"an answer needs {_LEAST_EFFECTIVE}. Check that the evidence is possible, or raise samples=."
+                f"Sampling did not converge: {count:,} draws were worth {effective:.0f} independent ones, "
+                f"short of {_LEAST_EFFECTIVE}. Check that the evidence is possible, or raise samples=."
             )
 
     def draw(self, variables: Sequence[int]) -> tuple[Draws, dict[int, np.ndarray]]:

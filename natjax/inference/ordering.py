@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 Scope: TypeAlias = tuple[int, ...]
@@ -34,7 +35,7 @@ def best_order(
 
     `hint` is an order of these variables and perhaps others, and is tried first.
     """
-    scores: list[_Score] = [_fill, _size, _weighted_fill]
+    scores: list[_Score] = [partial(_fill, *powers) for powers in ((0, 1), (1, 1), (1, 0))]
     if hint:
         rank = {variable: position for position, variable in enumerate(hint)}
         scores.insert(0, lambda variable, *_: rank[variable])
@@ -68,21 +69,22 @@ def _greedy(sizes: Sequence[int], scopes: Sequence[Scope], score: _Score, last: 
         cost += entries(sizes, near[variable])
         others = near.pop(variable) - {variable}
         for other in others:
-            near[other] |= others
             near[other].remove(variable)
+        links = [(a, b) for a in others for b in others - near[a] if a < b]
         for other in others:
+            near[other] |= others
+        # A new link also lowers the fill of each variable that is next to both its ends.
+        for other in others.union(*(near[a] & near[b] for a, b in links)):
             ranks[other] = rank(other)
             heapq.heappush(queue, ranks[other])
     return Order(tuple(order), min(cost, MAX_COUNTED_COST))
 
 
-def _fill(variable: int, near: Mapping[int, set[int]], sizes: Sequence[int]) -> float:
-    return sum([len(near[variable] - near[other]) for other in near[variable]])
+def _fill(own: int, others: int, variable: int, near: Mapping[int, set[int]], sizes: Sequence[int]) -> float:
+    """The links that summing a variable out would add, weighted by states, relative to what it removes.
 
-
-def _size(variable: int, near: Mapping[int, set[int]], sizes: Sequence[int]) -> float:
-    return entries(sizes, near[variable])
-
-
-def _weighted_fill(variable: int, near: Mapping[int, set[int]], sizes: Sequence[int]) -> float:
-    return sum([sizes[a] * sizes[b] for a in near[variable] for b in near[variable] - near[a]])
+    No one choice of the powers is best: their costs differ by up to a hundredfold either way.
+    """
+    size, scope = sizes.__getitem__, near[variable]
+    added = sum([size(other) * sum(map(size, scope - near[other])) for other in scope])
+    return added and added / (size(variable) ** own * (sum(map(size, scope)) - size(variable)) ** others)

@@ -20,6 +20,7 @@ _SMALL_TABLE = 2**12
 _LARGEST_TABLE = 2**20
 _CHEAP = 2**20
 _SPARSE = 2**27
+_STATES_AT_ONCE = 2**23
 
 
 class Reduced(NamedTuple):
@@ -48,15 +49,20 @@ class Reduced(NamedTuple):
         joints, total = self._eliminate(maximised=range(len(case) if rng is None else 0))
         if total == -np.inf:
             return None
+        codes, step = blank(rows, case), _STATES_AT_ONCE // (len(joints) + 1)
+        for start in range(0, rows, step):
+            self._trace_back(joints, codes[start : start + step], rng)
+        return codes
+
+    def _trace_back(self, joints: list[Factor], codes: Codes, rng: np.random.Generator | None) -> None:
+        rows, visible = codes.shape
         states: dict[int, np.ndarray | int] = {**self.fixed}
         for (*given, variable), table in reversed(joints):
-            if rng is not None or variable < len(case):
+            if rng is not None or variable < visible:
                 logs = np.broadcast_to(table[tuple(states[v] for v in given)], (rows, self.sizes[variable]))
                 states[variable] = logs.argmax(axis=1) if rng is None else draw(softmax(logs, axis=1), rng)
-        codes = blank(rows, case)
-        for variable in states.keys() & range(len(case)):
+        for variable in states.keys() & range(visible):
             codes[:, variable] = states[variable]
-        return codes
 
     def _eliminate(self, maximised: Collection[int]) -> tuple[list[Factor], float]:
         """The table met at each variable, whose last axis it is, and what remains in the end."""

@@ -1,7 +1,7 @@
 """From a question in labels to one in codes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -25,10 +25,12 @@ class Catalogue:
 
     def __init__(self, variables: Sequence[Variable]) -> None:
         self.variables = variables
-        self.positions = {variable.name: position for position, variable in enumerate(variables)}
+        self.positions: dict[Any, int] = {
+            variable.name: position for position, variable in enumerate(variables)
+        }
 
     def position(self, name: Any, role: str) -> int:
-        if isinstance(name, str | int) and name in self.positions:
+        if isinstance(name, Hashable) and name in self.positions:
             return self.positions[name]
         try:
             return self.positions[resolve(name, self.positions, role)]

@@ -61,7 +61,7 @@ class Network(eqx.Module):
         return iter(self.variables)
 
     def __getitem__(self, name: Name) -> Node:
-        return self.nodes[self.catalogue.position(name, "The index")]
+        return self.nodes[self.catalogue.position(name, "net[...]")]
 
     def __repr__(self) -> str:
         kinds = Counter(node.model.kind for node in self.nodes)

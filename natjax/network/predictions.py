@@ -1,6 +1,6 @@
 """`Network`'s questions about each row of a table, whose gaps are unobserved.
 
-They share the options of `queries`, and `unknown`: whether a label that is no state is an "error" or "missing".
+They share the options of `queries`, and `unknown`: "missing" makes a gap of a label that is no state.
 """
 
 import contextlib
@@ -123,8 +123,9 @@ def impute(
 def _without(net: "Network", data: Any, target: Name, unknown: Unknown) -> tuple[int, Dataset]:
     """The target's position, and the rows with a gap in its place."""
     at = net.catalogue.position(target, "The target")
-    if isinstance(data, pd.DataFrame):
-        data = data.drop(columns=[net.schema[at].name], errors="ignore")
+    if isinstance(data, pd.DataFrame) and (name := net.nodes[at].name) in data.columns:
+        data = data.copy(deep=False)
+        data[name] = np.nan
     rows = encode_for(net.schema, data, unknown=unknown)
     codes = rows.codes.copy(order="F")
     codes[:, at] = GAP

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jax.flatten_util import ravel_pytree
 
 from natjax.data import GAP, Label, Name
 from natjax.inference import log_evidence
@@ -28,32 +29,30 @@ def sensitivity(net: "Network", target: Name, state: Label, evidence: Given = No
     code, probs = net.schema[at].code(state), net.query(target, evidence, method="exact").to_numpy()
     chosen = np.arange(len(probs)) == code
     with jax.enable_x64(True):
-        slopes = _slopes(net, case, at, (chosen - probs[code]) * (case[at] == GAP))
-    rows = [
-        (node.name, *row)
-        for node, own in zip(net.nodes, slopes.models, strict=True)
-        for row in _rows(node.model, own)
-    ]
+        flat = np.asarray(_slopes(net, case, at, (chosen - probs[code]) * (case[at] == GAP)))
+    slopes = iter(np.split(flat, np.cumsum([np.size(leaf) for leaf in jax.tree.leaves(net)])))
+    rows = [(node.name, *row) for node in net.nodes for row in _rows(node.model, slopes)]
     table = pd.DataFrame(rows, columns=["variable", "parameter", "position", "value", "derivative"])
     return table.sort_values("derivative", key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
 @jax.jit
-def _slopes(net: "Network", case: Case, target: int, shift: np.ndarray) -> "Network":
-    """The gradient of a posterior p, from two likelihoods of the target that differ by `chosen - p`.
+def _slopes(net: "Network", case: Case, target: int, shift: np.ndarray) -> jax.Array:
+    """The raveled gradient of a posterior p, from two likelihoods of the target that differ by `chosen - p`.
 
     That difference has posterior mean 0, so both give the same total, and the difference of their
     logs' gradients is the gradient of p. This holds where p is 0 or 1, as the gradient of log p would not.
     """
     flat = jnp.full((len(case), max(net.graph.sizes)), 1.0)
     likelihoods = jnp.stack([flat.at[target, : len(shift)].add(shift), flat])
-    return jax.grad(lambda net: -jnp.diff(log_evidence(net, jnp.stack([case, case]), likelihoods))[0])(net)
+    slopes = jax.grad(lambda net: -jnp.diff(log_evidence(net, jnp.stack([case, case]), likelihoods))[0])(net)
+    return ravel_pytree(slopes)[0]
 
 
-def _rows(model: LocalModel, slopes: LocalModel) -> Iterator[tuple[str, tuple[int, ...], float, float]]:
-    leaves = zip(jax.tree.leaves_with_path(model), jax.tree.leaves(slopes), model.simplices(), strict=True)
-    for (path, leaf), slope, is_simplex in leaves:
-        values, slope = np.asarray(leaf, float), np.asarray(slope)
+def _rows(model: LocalModel, slopes: Iterator[np.ndarray]) -> Iterator[tuple]:
+    """The parameter, position, value and derivative of each number, taking a slope for each leaf."""
+    for (path, leaf), is_simplex in zip(jax.tree.leaves_with_path(model), model.simplices(), strict=True):
+        values, slope = np.asarray(leaf, float), next(slopes).reshape(np.shape(leaf))
         derivatives = _in_proportion(values, slope) if is_simplex else slope
         for position in np.ndindex(values.shape):
             yield jax.tree_util.keystr(path).lstrip("."), position, values[position], derivatives[position]

@@ -4,15 +4,16 @@
 the leak last. A slot is a row of it, and slot -1 is an inactive cause.
 """
 
-from collections.abc import Sequence
-from functools import cache
+import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jax.ops import segment_sum
 from jaxtyping import Bool, Float, Int
 
 from natjax.arrays import AnyArray, namespace, safe_log
-from natjax.models.base import Factor
+from natjax.models.base import Factor, check_table_size
 from natjax.models.nat.trees import DIRECT, DUAL, LEAK, Tree, leaves
 
 
@@ -39,17 +40,7 @@ def level_log_probs(
         DUAL: safe_log(xp.cumsum(draws, axis=1)[:, :-1]),
     }
     logs = {gate: xp.pad(xp.minimum(log, 0.0), ((0, 1), (0, 0))) for gate, log in logs.items()}
-
-    def evaluate(gate: str, inputs: Sequence[Tree]) -> _Event:
-        slots = chosen[np.array([leaf for leaf in inputs if isinstance(leaf, int)], int)]
-        total = logs[gate][slots].sum(axis=0) + (logs[gate][-2] if LEAK in inputs else 0.0)
-        active = (slots >= 0).any(axis=0)[:, None] | (LEAK in inputs)
-        for event in (evaluate(child[0], child[1:]) for child in inputs if isinstance(child, tuple)):
-            total, active = total + (event.above if gate == DIRECT else event.below), active | event.active
-        rest = xp.where(active, _log_complement(total), 0.0)
-        return _Event(total, rest, active) if gate == DIRECT else _Event(rest, total, active)
-
-    root = evaluate(tree[0], tree[1:]) if isinstance(tree, tuple) else evaluate(DUAL, [tree])
+    root = _evaluate(tree if isinstance(tree, tuple) else (DUAL, tree), logs, chosen)
     sure, never = xp.zeros((rows, 1)), xp.full((rows, 1), -xp.inf)
     above = xp.hstack([sure, xp.where(root.active, root.above, -xp.inf), never])
     below = xp.hstack([never, root.below, sure])
@@ -59,6 +50,17 @@ def level_log_probs(
     return larger + _log_complement(smaller - xp.where(larger > -xp.inf, larger, 0.0))
 
 
+def _evaluate(tree: Tree, logs: dict[str, AnyArray], chosen: Int[AnyArray, "causes rows"]) -> _Event:
+    gate, *inputs = tree
+    slots = chosen[np.array([leaf for leaf in inputs if isinstance(leaf, int)], int)]
+    total = logs[gate][slots].sum(axis=0) + (logs[gate][-2] if LEAK in inputs else 0.0)
+    active = (slots >= 0).any(axis=0)[:, None] | (LEAK in inputs)
+    for event in (_evaluate(child, logs, chosen) for child in inputs if isinstance(child, tuple)):
+        total, active = total + (event.above if gate == DIRECT else event.below), active | event.active
+    rest = namespace(total).where(active, _log_complement(total), 0.0)
+    return _Event(total, rest, active) if gate == DIRECT else _Event(rest, total, active)
+
+
 def _log_complement(log: AnyArray) -> AnyArray:
     """log(1 - p) from log p, precise whether p is near 0 or near 1."""
     xp = namespace(log)
@@ -66,10 +68,27 @@ def _log_complement(log: AnyArray) -> AnyArray:
 
 
 class _Input(NamedTuple):
-    """The distribution of a gate's input given one variable, or given none for the leak."""
+    """A gate's input, as the values that it can take in each state of the variable behind it, if any."""
 
     scope: tuple[int, ...]
-    table: Float[AnyArray, "*given values"]
+    shape: tuple[int, ...]
+    states: Int[np.ndarray, " entries"]
+    values: Int[np.ndarray, " entries"]
+    chances: Int[np.ndarray, " entries"]
+    """Where each value's probability is in the raveled draws, or -1 if it is certain."""
+
+
+class _Link(NamedTuple):
+    """A two-input gate whose output has `size` values."""
+
+    gate: str
+    left: _Input
+    right: _Input
+    size: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.left.shape, *self.right.shape, self.size)
 
 
 def two_input_factors(
@@ -80,42 +99,67 @@ def two_input_factors(
     A hidden variable holds a level, or one more value for "inactive". It has that value only beneath
     a direct gate, since elsewhere it acts as level 0; so a noisy-OR observed off fixes its whole chain.
     """
-    xp, levels, child = namespace(draws), draws.shape[1], len(slots)
-    inactive = np.eye(levels + 1)[-1:]
-    values = xp.vstack([xp.pad(draws, ((0, 0), (0, 1))), inactive])
-    factors: list[Factor] = []
+    links, child = _links(tree, slots, *draws.shape), len(slots)
+    outputs = [*range(child + 1, child + len(links)), child]
+    return [
+        Factor((*link.left.scope, *link.right.scope, output), table.reshape(link.shape))
+        for link, output, table in zip(links, outputs, _tables(links, draws), strict=True)
+    ]
 
-    def emit(scope: tuple[int, ...], table: AnyArray, may_be_inactive: bool) -> _Input:
-        if not may_be_inactive:
-            table = table @ np.vstack([np.eye(levels), np.eye(levels)[:1]])
-        factors.append(Factor((*scope, child + 1 + len(factors)), table))
-        return _Input(factors[-1].scope[-1:], np.eye(table.shape[-1], levels + 1))
+
+def _links(tree: Tree, slots: Sequence[np.ndarray], draws: int, levels: int) -> list[_Link]:
+    links: list[_Link] = []
 
     def build(node: Tree, under_direct: bool) -> _Input:
         if not isinstance(node, tuple):
-            return _Input((), values[-2]) if node == LEAK else _Input((node,), values[slots[node]])
+            return _drawn((), (draws - 1,), levels) if node == LEAK else _drawn((node,), slots[node], levels)
         gate, *inputs = node
         inner = under_direct or gate == DIRECT
         inputs.sort(key=lambda subtree: LEAK not in leaves(subtree))
         persistent = LEAK in leaves(inputs[0])
         left = build(inputs[0], inner)
         for position, subtree in enumerate(inputs[1:], 2):
-            right = build(subtree, inner)
-            table = right.table @ xp.tensordot(left.table, _gate(gate, levels), 1)
-            needed = under_direct if position == len(inputs) else inner
-            left = emit(left.scope + right.scope, table, needed and not persistent)
+            size = levels + ((under_direct if position == len(inputs) else inner) and not persistent)
+            links.append(_Link(gate, left, build(subtree, inner), size))
+            left = _Input(
+                (len(slots) + len(links),), (size,), np.arange(size), np.arange(size), np.full(size, -1)
+            )
         return left
 
     root = build(tree, under_direct=False)
-    if not factors:
-        emit(root.scope, root.table, may_be_inactive=False)
-    return [*factors[:-1], Factor((*factors[-1].scope[:-1], child), factors[-1].table)]
+    return links or [_Link(DUAL, root, _drawn((), (-1,), levels), levels)]
 
 
-@cache
-def _gate(gate: str, levels: int) -> Float[np.ndarray, "left right output"]:
-    """The deterministic table of MIN or MAX, in which the value `levels` is inactive."""
-    left, right = np.indices((levels + 1, levels + 1))
-    both_active = np.maximum(left, right) < levels
-    output = np.where(both_active & (gate == DUAL), np.maximum(left, right), np.minimum(left, right))
-    return np.eye(levels + 1)[output]
+def _drawn(scope: tuple[int, ...], slots: Iterable[int], levels: int) -> _Input:
+    entries = [
+        (state, value, slot * levels + value if slot >= 0 else -1)
+        for state, slot in enumerate(slots)
+        for value in (range(levels) if slot >= 0 else [levels])
+    ]
+    return _Input(scope, (entries[-1][0] + 1,) * len(scope), *np.array(entries).T)
+
+
+def _tables(links: Sequence[_Link], draws: Float[AnyArray, "slots levels"]) -> list[AnyArray]:
+    """Each link's raveled table, from one sum of products, so that a wide family traces to few operations."""
+    xp, levels = namespace(draws), draws.shape[1]
+    starts = np.cumsum([0, *(math.prod(link.shape) for link in links)])
+    terms = [_terms(link, start, levels) for link, start in zip(links, starts, strict=False)]
+    cells, lefts, rights = np.hstack(terms)
+    chances = xp.append(draws, 1.0)
+    products = chances[lefts] * chances[rights]
+    sums = np.bincount(cells, products, starts[-1]) if xp is np else segment_sum(products, cells, starts[-1])
+    return xp.split(sums, starts[1:-1])
+
+
+def _terms(link: _Link, start: int, levels: int) -> Int[np.ndarray, "3 terms"]:
+    """For each pair of input values, the table's cell that it adds to, and the two chances."""
+    left, right = link.left, link.right
+    check_table_size((len(left.values), len(right.values)))
+    check_table_size(link.shape)
+    lowest, highest = np.minimum.outer(left.values, right.values), np.maximum.outer(left.values, right.values)
+    # The value `levels` is inactive: it lets the other input through, and wraps to 0 where there is no room.
+    output = (np.where(highest < levels, highest, lowest) if link.gate == DUAL else lowest) % link.size
+    rows = np.add.outer(left.states * math.prod(right.shape), right.states)
+    terms = np.empty((3, *rows.shape), int)
+    terms[0], terms[1], terms[2] = start + rows * link.size + output, left.chances[:, None], right.chances
+    return terms.reshape(3, -1)
