@@ -48,9 +48,11 @@ def compress(
     model: Model,
     output: ModelOutput = None,
     tolerance: Annotated[
-        float | None, Option(metavar="X", help="The most error allowed in a family.")
+        float | None, Option(metavar="X", help="The most that a probability may move. [default: 0.01]")
     ] = None,
-    distance: Annotated[str | None, Option(metavar="NAME", help="How that error is measured.")] = None,
+    distance: Annotated[
+        str | None, Option(metavar="NAME", help="What the fit minimises: kl or euclidean. [default: kl]")
+    ] = None,
 ) -> None:
     """Replace tables by compact models, where the error allows.
 

@@ -64,17 +64,7 @@ def encode(
         weights = checked_weights(aligned(weights, source))
     censuses, rows, chunks = _survey(source, names, weights)
     variables = _with_inactive(choose_variables(censuses, given, source.is_text), inactive)
-
-    codes, start = _all_gaps(variables, rows), 0
-    for chunk in chunks:
-        span = slice(start, start := start + chunk.rows)
-        ignored = None if weights is None else weights[span] == 0
-        for i, variable in enumerate(variables):
-            column = chunk.columns[variable.name]
-            codes[span, i] = found = _codes(
-                variable, column if ignored is None else without_rows(column, ignored)
-            )
-            _refuse_unknown(variable, column, found, source, span.start, "add the value to states=")
+    codes = _code_chunks(variables, chunks, source, rows, weights)
     forced = None
     if interventions is not None:
         targets = aligned(interventions, source) if target_column is None else cells(source, target_column)
@@ -143,6 +133,27 @@ def _survey(
         if not weights.any():
             raise DataError("Every weight is zero, so there is nothing to learn from.")
     return censuses, rows, kept or source.chunks(censuses)
+
+
+def _code_chunks(
+    variables: Sequence[Variable],
+    chunks: Iterable[Chunk],
+    source: Source,
+    rows: int,
+    weights: np.ndarray | None,
+) -> np.ndarray:
+    """The codes of a surveyed table, written in place so that they are never held twice."""
+    codes, start = _all_gaps(variables, rows), 0
+    for chunk in chunks:
+        span = slice(start, start := start + chunk.rows)
+        ignored = None if weights is None else weights[span] == 0
+        for i, variable in enumerate(variables):
+            column = chunk.columns[variable.name]
+            codes[span, i] = found = _codes(
+                variable, column if ignored is None else without_rows(column, ignored)
+            )
+            _refuse_unknown(variable, column, found, source, span.start, "add the value to states=")
+    return codes
 
 
 def _as_dict(option: Mapping[Name, Any] | None, what: str) -> Mapping[Name, Any]:

@@ -44,7 +44,9 @@ def _parts(data: Any) -> tuple[Iterable[Any], Sequence[Any], pd.Index]:
         return _parts(from_arrow(_polars_table(data)))
     if hasattr(data, "to_pandas") and hasattr(data, "schema"):
         return _parts(from_arrow(data))
-    array = data.astype(object).filled(np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    array = (
+        np.ma.filled(data.astype(object), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    )
     if array.dtype.names:
         return _parts(pd.DataFrame(array))
     if array.ndim != 2:

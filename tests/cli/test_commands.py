@@ -191,3 +191,13 @@ def test_bad_input_gets_one_line_before_any_work(natjax, line, status, message):
     printed, complaint = natjax(line, status)
     assert not printed and complaint.startswith("error: ") and complaint.count("\n") == 1
     assert message in complaint
+
+
+def test_compress_finds_the_nat_in_a_table(natjax):
+    table = nj.NAT.noisy_or([0.8, 0.6, 0.4], leak=0.1).table()
+    causes = [nj.Node(name, ["no", "yes"], model=nj.Table([0.5, 0.5])) for name in "abc"]
+    nj.save(nj.Network([*causes, nj.Node("y", ["no", "yes"], list("abc"), model=nj.Table(table))]), "t.json")
+    natjax("compress t.json --tolerance 0.001 -o out.json")
+    model = nj.load("out.json")["y"].model
+    assert model.num_parameters == 4
+    np.testing.assert_allclose(model.table(), table, atol=0.005)
