@@ -4,7 +4,7 @@ from natjax.recovery.black_box import BlackBoxError
 from natjax.recovery.blankets import markov_blankets
 from natjax.recovery.fourier import degree_two_design, degree_two_terms, table_rank, walsh_hadamard
 from natjax.recovery.l1 import L1Solution, solve_l1
-from natjax.recovery.peeling import Recovery, recover
+from natjax.recovery.verbs import Recovery, recover
 
 __all__ = [
     "BlackBoxError",

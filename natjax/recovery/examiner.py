@@ -10,12 +10,11 @@ from natjax.recovery.black_box import BlackBox, Question
 from natjax.recovery.fourier import degree_two_count
 from natjax.recovery.l1 import L1Solution, solve_padded
 from natjax.recovery.terminal import Evidence, examine, noise_radius
-from natjax.solvers.batching import bucket
 
 _PASSING_DRAWS = 1000
 """With fewer draws than this behind an answer, a test makes up for them with more queries."""
 _MOST_SCALING = 16
-_L1_TOLERANCE, _L1_STEPS = 0.01, 1000
+_L1_TOLERANCE, _L1_STEPS = 0.02, 300
 _NO_TERMS = L1Solution(np.zeros(1), 0.0, 0.0, 0.0, feasible=True, converged=True, steps=0)
 
 
@@ -42,18 +41,18 @@ class Examiner:
 
     def _first_look(self, questions: Sequence[Question]) -> list[Evidence]:
         # The padding never shrinks, so that the solver compiles once.
-        self._width = max(self._width, bucket(max(len(q.given) for q in questions), 8, 2))
+        self._width = max(self._width, 16 * math.ceil(max(len(q.given) for q in questions) / 16))
         drawn = [self.box.draw(question, self._first(len(question.given))) for question in questions]
         problems = [(rows, values, noise_radius(values, self.draws)) for rows, values in drawn]
         solved = solve_padded(problems, (self._first(self._width), self._width), _L1_TOLERANCE, _L1_STEPS)
         return [examine(*case, self.draws) for case in zip(questions, drawn, solved, strict=True)]
 
     def pursue(self, evidence: Evidence, effort: int = 1) -> Evidence:
-        """Double the queries, up to `effort` times what it takes to pass, or until the target fails."""
+        """Triple the queries, up to `effort` times what it takes to pass, or until the target fails."""
         question = evidence.question
         enough = self._limited(effort * self._passing(len(question.given)), len(question.given))
         while question.given and evidence.queries < enough:
-            answered = self.box.draw(question, min(enough, 2 * evidence.queries))
+            answered = self.box.draw(question, min(enough, 3 * evidence.queries))
             evidence = examine(question, answered, evidence.l1, self.draws)
             if not evidence.terminal and evidence.queries > 2 * len(question.given):
                 break

@@ -101,6 +101,12 @@ def test_tables_centred_on_a_half_hide_every_pair_term(net, draws):
     assert_recovered(nj.recover(enumerating(net, draws), net.variables, draws=draws), net.arcs)
 
 
+@pytest.mark.parametrize("draws", [None, 1000])
+def test_a_parent_that_is_affine_by_chance_is_put_back(draws):
+    net = linear(a=(0.3, {}), b=(0.2, {}), c=(0.3, {"a": 0.5, "b": -0.25}), d=(0.1, {"c": 0.6}))
+    assert_recovered(nj.recover(enumerating(net, draws), net.variables, draws=draws), net.arcs)
+
+
 def test_a_family_too_wide_for_sparsity():
     net = linear(**{f"v{i}": (0.4, {}) for i in range(14)}, y=(0.05, {f"v{i}": 0.06 for i in range(14)}))
     assert_recovered(nj.recover(enumerating(net), net.variables), net.arcs)
