@@ -81,12 +81,13 @@ def best_predictors(
 
 
 def _candidates(group: Group, rows: Rows) -> Iterator[tuple[Run, Float[np.ndarray, " children"]]]:
-    """Fits with their losses on the rows: a noisy-MAX, then both gates either way up.
+    """Fits with their losses on the rows: noisy-MAXes, then both gates either way up.
 
     Each goes on while the group's loss falls. Sparse data often wants a noisy-MAX stopped after a few steps.
     """
 
     def improving(run: Run, stages: Sequence[tuple[float, int, float]]) -> Iterator[tuple[Run, np.ndarray]]:
+        """A fit after each stage of (price to prune at, steps, the prior's strength)."""
         previous = np.inf
         for price, steps, strength in stages:
             if price:
@@ -100,7 +101,8 @@ def _candidates(group: Group, rows: Rows) -> Iterator[tuple[Run, Float[np.ndarra
                 return
             previous = losses.sum()
 
-    yield from improving(Run(group, plain=True), [(0, 1 + step // 6, _WEAK_PRIOR) for step in range(12)])
+    for strength in _WEAK_PRIOR / 4, _WEAK_PRIOR:
+        yield from improving(Run(group, plain=True), [(0, 1 + at // 6, strength) for at in range(12)])
     for mirrored in False, True:
         run, turns = Run(group, mirrored=mirrored), 6
         run.advance(12, _FIRM_PRIOR)
