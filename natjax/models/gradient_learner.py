@@ -13,7 +13,7 @@ from natjax.models.base import LocalModel
 from natjax.models.learning import Fit, Learner, Objective, Task
 from natjax.solvers.batching import bucket, pad, run_batched
 from natjax.solvers.descent import descend
-from natjax.solvers.losses import Loss
+from natjax.solvers.losses import Loss, log_loss
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class GradientLearner(Learner):
     def fit(self, tasks: Sequence[Task], objective: Objective) -> list[Fit | None]:
         cases = [self._case(task, objective.smoothing) for task in tasks]
         found = run_batched(_minimise, cases, objective.loss, objective.optimizer)
-        return [Fit(jax.tree.map(np.float64, model), float(loss)) for model, loss in found]
+        return [_fit(task, *result, objective.loss) for task, result in zip(tasks, found, strict=True)]
 
     def _case(self, task: Task, smoothing: float) -> tuple:
         """The smoothing is shared out among the records, as if the model were one distribution."""
@@ -37,8 +37,14 @@ class GradientLearner(Learner):
         room = bucket(len(counts), 64, 8)
         imagined = np.full(counts.shape, smoothing / max(counts.size, 1))
         padded = [pad(rows, [room, counts.shape[1]]) for rows in (counts, counts + imagined)]
-        start = jax.tree.map(np.float32, _initial(self.kind, task.shape))
-        return start, pad(parents, [room, parents.shape[1]], 0, np.int32), *padded
+        start = task.start if task.keep else _initial(self.kind, task.shape)
+        return jax.tree.map(np.float32, start), pad(parents, [room, parents.shape[1]], 0, np.int32), *padded
+
+
+def _fit(task: Task, model: LocalModel, value: np.ndarray, loss: Loss) -> Fit:
+    """The log loss is summed again in float64, since float32 cannot tell close fits to many rows apart."""
+    model = jax.tree.map(np.float64, model)
+    return Fit(model, model.data_length(task.records) if loss is log_loss else float(value))
 
 
 @cache

@@ -50,8 +50,8 @@ NAMED: dict[str, Loss] = {"log": log_loss, "brier": brier, "hellinger": hellinge
 
 def resolve(loss: Loss | str | None) -> Loss:
     """The loss that a name stands for; None is the log loss."""
-    if callable(loss):
-        return loss
-    if (loss or "log") not in NAMED:
+    if loss is None or callable(loss):
+        return loss or log_loss
+    if not isinstance(loss, str) or loss not in NAMED:
         raise OptionError(f"There is no loss {loss!r}. Pass one of {', '.join(NAMED)}, or a function.")
-    return NAMED[loss or "log"]
+    return NAMED[loss]

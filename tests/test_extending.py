@@ -1,0 +1,115 @@
+"""The model and the loss under test are those printed in docs/extending.md."""
+
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+
+import natjax as nj
+
+BLOCKS = re.findall(
+    r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/extending.md").read_text(), re.S
+)
+page = {"__name__": __name__}
+exec(BLOCKS[0] + next(block for block in BLOCKS if "class Logistic" in block), page)
+Logistic, rows, arcs = page["Logistic"], page["rows"], page["arcs"]
+
+
+@pytest.fixture(scope="module")
+def net():
+    return nj.learn(rows, models=["table", Logistic])
+
+
+def test_the_search_chooses_a_users_model_where_it_is_right(net):
+    assert sorted(net.arcs) == arcs
+    assert net["y"].model.kind == "logistic"
+
+
+def test_its_fit_is_that_of_logistic_regression(net):
+    reference = LogisticRegression(C=1e9, tol=1e-8).fit(rows.drop(columns="y"), rows["y"])
+    model = nj.fit(net, rows, smoothing=0)["y"].model
+    assert np.ravel(model.effects) == pytest.approx(reference.coef_[0], abs=0.01)
+    assert model.bias == pytest.approx(reference.intercept_, abs=0.01)
+
+
+def test_it_takes_part_in_inference_and_sampling(net):
+    model = net["y"].model
+    causes = pd.DataFrame(np.indices((2,) * 4).reshape(4, -1).T, columns=list("abcd"))
+    joint = 1 / (1 + np.exp(-model.bias - causes @ np.ravel(model.effects)))
+    for name, codes in causes.items():
+        joint *= net[name].model.values[codes]
+    exact = joint[causes["a"] == 1].sum() / joint.sum()
+    assert net.query("a", {"y": True})[1] == pytest.approx(exact, abs=1e-12)
+    drawn = net.sample(20_000).astype(int)
+    assert drawn.query("y == 1")["a"].mean() == pytest.approx(exact, abs=0.02)
+
+
+@pytest.mark.parametrize(("suffix", "kind"), [("json", "logistic"), ("bif", "table")])
+@pytest.mark.filterwarnings("ignore::natjax.errors.NatjaxWarning")
+def test_it_survives_saving(net, tmp_path, suffix, kind):
+    nj.save(net, tmp_path / f"net.{suffix}")
+    loaded = nj.load(tmp_path / f"net.{suffix}")
+    assert loaded["y"].model.kind == kind
+    assert loaded.log_prob(rows) == pytest.approx(net.log_prob(rows))
+
+
+def test_it_is_fitted_through_gaps(net):
+    gappy = rows.astype(object).mask(np.random.default_rng(1).random(rows.shape) < 0.1)
+    assert nj.fit(net, gappy)["y"].model.table() == pytest.approx(net["y"].model.table(), abs=0.05)
+
+
+def test_training_it_on_the_target_reaches_the_same_fit(net):
+    blank = nj.Node("y", [False, True], list("abcd"), model=Logistic.initial((2,) * 5))
+    trained = nj.train(nj.Network([*net.nodes[:4], blank]), rows, target="y")
+    assert trained["y"].model.table() == pytest.approx(net["y"].model.table(), abs=0.01)
+
+
+def test_refitting_starts_from_the_models_own_numbers(net):
+    still = nj.fit(net, rows, optimizer=optax.set_to_zero())
+    assert still["y"].model.table() == pytest.approx(net["y"].model.table(), abs=1e-6)
+
+
+def test_a_users_loss_and_optimiser_reach_the_closed_form():
+    def false_is_costly(probs, counts):
+        return nj.losses.log_loss(probs, counts * jnp.array([3, 1]))
+
+    found = nj.fit([], rows[["y"]], loss=false_is_costly, optimizer=optax.lbfgs(), smoothing=0)
+    weighted = np.bincount(rows["y"]) * [3, 1]
+    assert found["y"].model.values == pytest.approx(weighted / weighted.sum(), abs=1e-3)
+
+
+def test_the_scale_of_a_loss_weighs_it_against_the_prices():
+    def faint(probs, counts):
+        return 1e-3 * nj.losses.brier(probs, counts)
+
+    assert len(nj.learn(rows[["a", "y"]], models="table", loss="brier").arcs) == 1
+    assert nj.learn(rows[["a", "y"]], models="table", loss=faint).arcs == []
+
+
+@pytest.mark.parametrize("name", nj.losses.NAMED)
+@given(seed=st.integers(0, 1000))
+def test_a_shipped_loss_is_least_at_the_frequencies_and_ignores_padding(name, seed):
+    rng, loss = np.random.default_rng(seed), nj.losses.NAMED[name]
+    counts, other = rng.integers(1, 20, (2, 3)).astype(float), rng.dirichlet(np.ones(3), 2)
+    assert loss(counts / counts.sum(axis=1, keepdims=True), counts) < loss(other, counts)
+    assert loss(other, 0 * counts) == 0
+
+
+@pytest.mark.parametrize("name", nj.losses.NAMED)
+def test_a_shipped_loss_has_a_finite_gradient_at_certainty(name):
+    probs, counts = jnp.array([[1.0, 0, 0], [0, 1, 0]]), jnp.array([[3.0, 1, 0], [0, 0, 0]])
+    assert np.isfinite(jax.grad(nj.losses.NAMED[name])(probs, counts)).all()
+
+
+@pytest.mark.parametrize("loss", ["Brier", "", 0, ["log"]])
+def test_an_unknown_loss_is_refused(loss):
+    with pytest.raises(nj.OptionError, match="Pass one of log, brier"):
+        nj.fit([], rows, loss=loss)
