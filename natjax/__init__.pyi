@@ -7,6 +7,8 @@ from . import recovery as recovery
 from .comparison import compare as compare
 from .comparison import cpdag as cpdag
 from .compression import compress as compress
+from .data import TableFile as TableFile
+from .data import write_table as write_table
 from .data.files import read_table as read_table
 from .errors import DataError as DataError
 from .errors import FormatError as FormatError

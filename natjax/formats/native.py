@@ -1,7 +1,6 @@
 """natjax's own JSON file, which keeps everything. Every version ever written must stay readable."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
 from natjax.errors import FormatError
@@ -23,7 +22,7 @@ def read(data: bytes) -> Network:
         raise FormatError(f"it has version {version}, and this natjax reads up to {VERSION}. Upgrade natjax.")
     if version != VERSION or not isinstance(nodes, list):
         raise FormatError('it is damaged: its "version" or its list of "nodes" is missing or wrong.')
-    kinds = {model.kind: model for model in _descendants(LocalModel) if "kind" in vars(model)}
+    kinds = LocalModel.kinds()
     return Network(_read_node(node, number, kinds) for number, node in enumerate(nodes, 1))
 
 
@@ -57,9 +56,3 @@ def _read_node(saved: Any, number: int, kinds: dict[str, type[LocalModel]]) -> N
     raise FormatError(
         f"node {number} has a model of the unknown kind {kind!r}. Import the class that defines it first."
     )
-
-
-def _descendants(base: Any) -> Iterator[type[LocalModel]]:
-    for model in base.__subclasses__():
-        yield model
-        yield from _descendants(model)

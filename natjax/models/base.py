@@ -88,6 +88,10 @@ class LocalModel(eqx.Module):
 
     def data_length(self, records: Records) -> float:
         """The length of the records, in nats, as the score counts it."""
+        return self.log_loss(records)
+
+    def log_loss(self, records: Records) -> float:
+        """Minus the log-likelihood of the records, in nats."""
         logs = np.asarray(self.log_probs(records.parents), float)
         return -float(records.counts[records.counts > 0] @ logs[records.counts > 0])
 
@@ -106,6 +110,14 @@ class LocalModel(eqx.Module):
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """The model whose `to_dict` gave `saved`."""
         return cls(**saved)
+
+    @classmethod
+    def kinds(cls) -> dict[str, type["LocalModel"]]:
+        """Every subclass that has been defined, by its `kind`."""
+        found: dict[str, type[LocalModel]] = {cls.kind: cls} if "kind" in vars(cls) else {}
+        for subclass in cls.__subclasses__():
+            found |= subclass.kinds()
+        return found
 
 
 def all_configurations(sizes: Sequence[int]) -> Int[np.ndarray, "rows parents"]:

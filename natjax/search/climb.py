@@ -57,7 +57,11 @@ class Climber:
             self.on_round()
 
     def _best_moves(self, dag: Dag, reverse: bool, refused: set[tuple[Toggle, ...]]) -> list[Move]:
-        stale = [f for f, shown in zip(dag.families, self._shown, strict=True) if shown != (f, f.length)]
+        stale = [
+            f
+            for f, shown in zip(dag.families, self._shown, strict=True)
+            if shown != (f, f.length) or f.near is None
+        ]
         self.surveyor.survey(stale)
         for family in stale:
             assert family.near is not None

@@ -71,7 +71,7 @@ def constrain(
     allowed = ~np.eye(len(names), dtype=bool) & _downward(names, tiers or ())
     for parent, child in _positions(forbidden, names, "forbidden"):
         allowed[child, parent] = False
-    must = parents_from(required, names, "required")
+    must = _parents_from(required, names, "required")
     for child, parents in enumerate(must):
         if banned := [parent for parent in parents if not allowed[child, parent]]:
             arc = f"{names[banned[0]]!r} -> {names[child]!r}"
@@ -87,7 +87,13 @@ def constrain(
     return Constraints(allowed & varies & varies[:, None], must, most, checks)
 
 
-def parents_from(arcs: Arcs, names: Sequence[Name], option: str) -> tuple[tuple[int, ...], ...]:
+def given_graph(variables: Sequence[Variable], arcs: Arcs) -> Constraints:
+    """The constraints that these arcs alone meet."""
+    names = [variable.name for variable in variables]
+    return Constraints(np.zeros((len(names), len(names)), bool), _parents_from(arcs, names, "arcs"))
+
+
+def _parents_from(arcs: Arcs, names: Sequence[Name], option: str) -> tuple[tuple[int, ...], ...]:
     """Each variable's parents, in rising order. A cycle raises an `OptionError`."""
     found: list[set[int]] = [set() for _ in names]
     for parent, child in _positions(arcs, names, option):

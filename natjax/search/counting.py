@@ -1,6 +1,7 @@
 """Counting groups of rows against every state of every variable, on the device."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +10,15 @@ from jaxtyping import Array, Float, Int
 
 from natjax.data import Dataset
 from natjax.data.records import family_weights
-from natjax.solvers.batching import bucket, pad, run_batched
+from natjax.solvers.batching import bucket, run_batched
 
 _TILE = 128
+
+
+class Counts(NamedTuple):
+    by_column: Float[np.ndarray, "groups states columns"]
+    """The rows in each group and state of the child that have each state of each variable."""
+    totals: Float[np.ndarray, "groups states"]
 
 
 class Counter:
@@ -36,14 +43,12 @@ class Counter:
         whole = data.weights is None or (data.weights == np.round(data.weights)).all()
         self._scale = 1.0 if whole and data.total < 2**30 else 2**30 / (data.total + len(data))
 
-    def count(
-        self, groupings: Sequence[tuple[int, Int[np.ndarray, " rows"]]]
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each child and grouping of the rows, the counts `[groups, child's states, columns]` and their totals."""
+    def count(self, groupings: Sequence[tuple[int, Int[np.ndarray, " rows"]]]) -> list[Counts]:
+        """The counts for each child and grouping of the rows."""
         cases, totals = zip(*(self._case(child, groups) for child, groups in groupings), strict=True)
         found = run_batched(_count, cases, shared=(self._stored,))
         return [
-            (self._complete(counts, total.ravel()).reshape(*total.shape, -1), total / self._scale)
+            Counts(self._complete(counts, total.ravel()).reshape(*total.shape, -1), total / self._scale)
             for counts, total in zip(found, totals, strict=True)
         ]
 

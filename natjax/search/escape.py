@@ -58,6 +58,7 @@ def escape(dag: Dag, climber: Climber, turns: Turns) -> None:
         climber.climb(trial, reverse=False)
         climber.climb(trial)
         merge(dag, trial.families, climber.constraints)
+        climber.surveyor.forget_all_but(dag.families)
 
 
 def merge(dag: Dag, other: Sequence[Family], constraints: Constraints) -> None:

@@ -12,6 +12,7 @@ from natjax.data.records import Records, tally
 from natjax.models import LocalModel
 from natjax.models.learning import Fit, Learner, Objective, Task
 from natjax.search.code import Code
+from natjax.search.journal import Journal
 
 
 @dataclass(eq=False)
@@ -64,14 +65,18 @@ class Request(NamedTuple):
 class Families:
     """Fits families on demand, in batches, and remembers them, so that the search cannot cycle."""
 
-    def __init__(self, data: Dataset, learners: Sequence[Learner], objective: Objective, code: Code) -> None:
+    def __init__(
+        self, data: Dataset, learners: Sequence[Learner], objective: Objective, code: Code, journal: Journal
+    ) -> None:
+        self.journal = journal
         self.data, self.learners, self.objective, self.code = data, learners, objective, code
         self.known: dict[tuple[int, tuple[int, ...]], Family] = {}
 
     def evaluate(self, requests: Sequence[Request], thorough: bool = False) -> list[Family]:
         """The families, each fitted by every learner that could bring it under its ceiling."""
         records: dict[Family, Records] = {}
-        found = [self._family(request, records) for request in requests]
+        self._meet([key for key in dict.fromkeys(r[:2] for r in requests) if key not in self.known], records)
+        found = [self.known[request[:2]] for request in requests]
         # A table larger than the data is tried last, when a compact model has nearly always ruled it out.
         for most in self.data.total, math.inf:
             for learner in self.learners:
@@ -144,14 +149,21 @@ class Families:
     def shape(self, family: Family) -> tuple[int, ...]:
         return tuple(self.data.sizes[variable] for variable in (*family.parents, family.child))
 
-    def _family(self, request: Request, records: dict[Family, Records]) -> Family:
-        if request[:2] not in self.known:
-            family = self.known[request[:2]] = Family(*request[:2])
-            records[family] = tally(self.data, family.child, family.parents)
-            least = records[family].least_loss() if self.objective.is_likelihood else -math.inf
+    def _meet(self, keys: list[tuple[int, tuple[int, ...]]], records: dict[Family, Records]) -> None:
+        """Enter new families, with the bounds that their full tables give."""
+        new = [Family(*key) for key in keys]
+        least = [-math.inf] * len(new)
+        if new and self.objective.is_likelihood:
+            least = self.journal.remember(lambda: [self._records(f, records).least_loss() for f in new])
+        for key, family, loss in zip(keys, new, least, strict=True):
             prices = {learner: self.least_price(learner, self.shape(family)) for learner in self.learners}
-            family.bounds = {learner: least + price for learner, price in prices.items() if price < math.inf}
-        return self.known[request[:2]]
+            family.bounds = {learner: loss + price for learner, price in prices.items() if price < math.inf}
+            self.known[key] = family
+
+    def _records(self, family: Family, records: dict[Family, Records]) -> Records:
+        if family not in records:
+            records[family] = tally(self.data, family.child, family.parents)
+        return records[family]
 
     def _fit(
         self,
@@ -161,18 +173,18 @@ class Families:
         thorough: bool,
         keep: bool = False,
     ) -> None:
-        tasks = []
-        for family, request in asked.items():
-            if family not in records:
-                records[family] = tally(self.data, family.child, family.parents)
+        def task(family: Family, request: Request) -> Task:
             variables = tuple(self.data.variables[v] for v in (*family.parents, family.child))
             ceiling = min(request.ceiling, family.length) - self.code.graph(len(family.parents))
-            task = Task(variables, records[family], ceiling, thorough=thorough, keep=keep)
-            if (like := request.like) and learner in like.fits:
-                kept = tuple(like.parents.index(p) if p in like.parents else None for p in family.parents)
-                task = task._replace(start=like.fits[learner].model, kept=kept)
-            tasks.append(task)
-        fits = learner.fit(tasks, self.objective) if tasks else []
+            task = Task(variables, self._records(family, records), ceiling, thorough=thorough, keep=keep)
+            if (like := request.like) is None or learner not in like.fits:
+                return task
+            kept = tuple(like.parents.index(p) if p in like.parents else None for p in family.parents)
+            return task._replace(start=like.fits[learner].model, kept=kept)
+
+        if not asked:
+            return
+        fits = self.journal.fits(lambda: learner.fit([task(*pair) for pair in asked.items()], self.objective))
         for (family, request), fit in zip(asked.items(), fits, strict=True):
             if fit is not None:
                 self.offer(family, learner, fit)

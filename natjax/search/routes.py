@@ -1,24 +1,26 @@
 """From data, with gaps or without, to families: by search, or for a given graph."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from natjax.data import GAP, Dataset
 from natjax.data.records import distinct
 from natjax.graphs import Graph
-from natjax.models.nat.fitting import CompressingLearner, NATLearner
-from natjax.search.code import Code, code_for
+from natjax.search.code import code_for
 from natjax.search.constraints import Constraints
 from natjax.search.families import Families, Family, Request
 from natjax.search.gaps import Completer
+from natjax.search.journal import Journal
 from natjax.search.run import Search, Watcher, fitted
 from natjax.search.settings import Settings
 
 PAPER_LINKS = 2
 """The links per variable that Xiang and Wang recommend evaluating."""
-_STRUCTURAL_STEPS = 3
+_EARLY_PENALTIES = 0.4, 0.6, 1
+"""Filled gaps hide part of a missing arc's gain, so EM's first searches charge less for arcs."""
 _MOST_EXACT_STEPS, _DRAWN_STEPS = 50, 3
 
 Step = Callable[[Dataset, Sequence[Family] | None], list[Family]]
@@ -30,79 +32,89 @@ class Job:
     data: Dataset
     settings: Settings
     constraints: Constraints
-    method: str
-    max_links: float | None
     seed: int
-    watch: Watcher
+    method: str = "greedy"
+    max_links: float | None = None
+    watch: Watcher = lambda stage, families: None
+    journal: Journal = field(default_factory=Journal)
+
+    def with_settings(self, **changes: Any) -> Self:
+        return replace(self, settings=replace(self.settings, **changes))
 
     def shortest(self) -> list[Family]:
         """The families of the shortest description found."""
-        rough = replace(self, settings=replace(self.settings, effort=0))
-        return with_gaps(self.data, self.settings, self.seed, [rough.search] * _STRUCTURAL_STEPS, self.search)
+        early = [
+            self.with_settings(effort=EARLY, penalty=self.settings.penalty * x).search
+            for x in _EARLY_PENALTIES
+        ]
+        return self._by_em(early, self.search)
 
-    def search(self, data: Dataset, earlier: Sequence[Family] | None) -> list[Family]:
-        is_paper, settings = self.method == "paper", self.settings
-        if is_paper:
-            kinds = [CompressingLearner() if k == NATLearner() else k for k in settings.learners]
-            settings = replace(settings, learners=tuple(kinds))
-        code = code_for(self.method, self.data.total, len(data.variables), settings.penalty)
-        search = Search(data, code, settings, self.constraints, self.watch)
-        search.start(earlier)
-        if self.max_links is not None or is_paper:
+    def fit_graph(self) -> list[Family]:
+        """The shortest model for each family of the required arcs."""
+
+        def choose(whole: Dataset, earlier: Sequence[Family] | None) -> list[Family]:
+            like = earlier or [None] * len(whole.variables)
+            requests = [
+                Request(child, group, like[child]) for child, group in enumerate(self.constraints.required)
+            ]
+            return fitted(self.families(whole), requests, thorough=self.settings.effort > 0)
+
+        return self._by_em([choose] * len(_EARLY_PENALTIES), choose)
+
+    def fit_numbers(self, like: Sequence[Family]) -> list[Family]:
+        """Families like these in all but their parameters."""
+        return self._by_em([], lambda whole, _: self.families(whole).refit(like))
+
+    def families(self, whole: Dataset) -> Families:
+        code = code_for(self.method, self.data.total, len(whole.variables), self.settings.penalty)
+        return Families(whole, self.settings.learners, self.settings.objective(code), code, self.journal)
+
+    def prepared(self, whole: Dataset, earlier: Sequence[Family] | None) -> Search:
+        """A search of complete data, at its start."""
+        search = Search(self.families(whole), self.constraints, self.watch)
+        if self.max_links is not None or self.method == "paper":
             search.limit_links(PAPER_LINKS if self.max_links is None else self.max_links)
-        if is_paper:
+        search.start(earlier)
+        return search
+
+    def search(self, whole: Dataset, earlier: Sequence[Family] | None) -> list[Family]:
+        search = self.prepared(whole, earlier)
+        if self.method == "paper":
             search.follow_the_paper()
-            return search.dag.families
-        search.climb()
-        if settings.effort:
-            search.escape()
-            search.polish()
+        else:
+            search.climb()
+            if self.settings.effort:
+                search.escape()
+                search.polish()
         return search.dag.families
 
+    def completed(self, data: Dataset, families: Sequence[Family]) -> Dataset:
+        return Completer(data, self.seed).complete(*_parts(data, families)) if _has_gaps(data) else data
 
-def fit_graph(
-    data: Dataset, parents: Sequence[tuple[int, ...]], settings: Settings, seed: int
-) -> list[Family]:
-    """The shortest model for each of the given families."""
-
-    def choose(whole: Dataset, earlier: Sequence[Family] | None) -> list[Family]:
-        requests = [Request(child, group, earlier and earlier[child]) for child, group in enumerate(parents)]
-        return fitted(_families(whole, settings), requests, thorough=settings.effort > 0)
-
-    return with_gaps(data, settings, seed, [choose] * _STRUCTURAL_STEPS, choose)
-
-
-def fit_numbers(data: Dataset, like: Sequence[Family], settings: Settings, seed: int) -> list[Family]:
-    """Families like these in all but their parameters."""
-    return with_gaps(data, settings, seed, [], lambda whole, _: _families(whole, settings).refit(like))
-
-
-def with_gaps(
-    data: Dataset, settings: Settings, seed: int, early: Sequence[Step], last: Step
-) -> list[Family]:
-    """`last` on complete data. With gaps, structural EM: all the steps, and then the parameters alone."""
-    if data.codes.min() > GAP:
-        return last(distinct(data), None)
-    completer, families = Completer(data, seed), None
-    whole = completer.independent()
-    for step in *early, last:
-        families = step(whole, families)
-        whole = completer.complete(*_parts(data, families))
-    assert families is not None
-    for _ in range(_MOST_EXACT_STEPS if completer.is_exact else _DRAWN_STEPS):
-        before, families = families, _families(whole, settings).refit(families)
-        if (
-            np.abs([new.length - old.length for new, old in zip(families, before, strict=True)]).max()
-            < 1e-6 * data.total
-        ):
-            break
-        whole = completer.complete(*_parts(data, families))
-    return families
+    def _by_em(self, early: Sequence[Step], last: Step) -> list[Family]:
+        """`last` on complete data. With gaps, structural EM: all the steps, and then the parameters alone."""
+        data = self.data
+        if not _has_gaps(data):
+            return last(distinct(data), None)
+        completer, families = Completer(data, self.seed), list[Family]()
+        whole = completer.independent()
+        for step in *early, last:
+            families = step(whole, families or None)
+            whole = completer.complete(*_parts(data, families))
+        for _ in range(_MOST_EXACT_STEPS if completer.is_exact else _DRAWN_STEPS):
+            before, families = families, self.families(whole).refit(families)
+            changes = [new.length - old.length for new, old in zip(families, before, strict=True)]
+            if np.abs(changes).max() < 1e-6 * data.total:
+                break
+            whole = completer.complete(*_parts(data, families))
+        return families
 
 
-def _families(data: Dataset, settings: Settings) -> Families:
-    code = Code(data.total, len(data.variables), settings.penalty)
-    return Families(data, settings.learners, settings.objective(code), code)
+EARLY = 0
+
+
+def _has_gaps(data: Dataset) -> bool:
+    return data.codes.min() == GAP
 
 
 def _parts(data: Dataset, families: Sequence[Family]) -> tuple[Graph, list]:

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from natjax.data import Dataset
 from natjax.errors import LimitError, OptionError
 from natjax.network import Network, Node
 from natjax.search.climb import LEAST_GAIN, Climber
-from natjax.search.code import Code, PaperCode
+from natjax.search.code import PaperCode
 from natjax.search.constraints import Constraints
+from natjax.search.counting import Counter
 from natjax.search.dag import Dag
 from natjax.search.escape import all_children, escape, hidden_colliders
 from natjax.search.families import Families, Family, Request
-from natjax.search.settings import Settings
 from natjax.search.survey import Surveyor
 
 Watcher = Callable[[str, Sequence[Family]], None]
@@ -23,12 +21,9 @@ Watcher = Callable[[str, Sequence[Family]], None]
 class Search:
     """`watch` is told the stage and the best families after every round."""
 
-    def __init__(
-        self, data: Dataset, code: Code, settings: Settings, constraints: Constraints, watch: Watcher
-    ) -> None:
-        self.families = Families(data, settings.learners, settings.objective(code), code)
-        self.settings, self.watch, self.stage = settings, watch, "climbing"
-        self.climber = Climber(Surveyor(self.families), constraints, self._report)
+    def __init__(self, families: Families, constraints: Constraints, watch: Watcher) -> None:
+        self.families, self.watch, self.stage = families, watch, "climbing"
+        self.climber = Climber(Surveyor(families, Counter(families.data)), constraints, self._report)
 
     def start(self, earlier: Sequence[Family] | None = None) -> None:
         """From the required arcs, or from the families of a search on other data or with other prices."""
@@ -45,13 +40,14 @@ class Search:
 
     def limit_links(self, per_variable: float) -> None:
         """Allow arcs only between the pairs of variables with the most mutual information."""
-        count = round(per_variable * len(self.dag.families))
+        count = round(per_variable * len(self.families.data.variables))
         information = self.climber.surveyor.information
         self.climber.constraints = self.climber.constraints.keeping_links(information, count)
 
     def climb(self) -> None:
         self.stage = "climbing"
         self.climber.climb(self.dag)
+        self.climber.surveyor.forget_all_but(self.dag.families)
 
     def polish(self) -> None:
         """Fit each family thoroughly, and climb on from there."""
@@ -64,7 +60,7 @@ class Search:
         """Turn round the arcs that look wrong; with more effort, all the arcs out of each variable."""
         self.stage, dag, climber = "escaping", self.dag, self.climber
         escape(dag, climber, hidden_colliders(dag, climber.surveyor.information, self.families.data.total))
-        for _ in range(int(self.settings.effort) - 1):
+        for _ in range(int(self.families.objective.effort) - 1):
             before = dag.length
             escape(dag, climber, all_children(dag))
             if dag.length > before - LEAST_GAIN:

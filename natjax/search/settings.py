@@ -13,7 +13,7 @@ from natjax.models import LocalModel
 from natjax.models.gradient_learner import GradientLearner
 from natjax.models.learning import Learner, Objective
 from natjax.models.lowrank.learner import LowRankLearner
-from natjax.models.nat.fitting import NATLearner
+from natjax.models.nat.fitting import CompressingLearner, NATLearner
 from natjax.models.table_learner import TableLearner
 from natjax.search.code import Code
 from natjax.solvers.losses import Loss, log_loss
@@ -45,12 +45,19 @@ class Settings:
         if self.optimizer is not None and not isinstance(self.optimizer, optax.GradientTransformation):
             raise OptionError("optimizer must be an optax optimiser, such as optax.adam(0.1).")
 
+    @property
+    def is_likelihood(self) -> bool:
+        return self.loss is log_loss and self.optimizer is None
+
     def objective(self, code: Code) -> Objective:
         return Objective(code.price, self.smoothing, self.loss, self.optimizer, self.effort)
 
 
-def learners_for(models: Kind | Iterable[Kind]) -> tuple[Learner, ...]:
+def learners_for(models: Kind | Iterable[Kind], method: str = "greedy") -> tuple[Learner, ...]:
     """The learners of the kinds, tables first. A family of at most one parent may always be a table."""
+    if method == "paper":
+        usual = learners_for(("table", "nat") if models is DEFAULT_MODELS else models)
+        return tuple(CompressingLearner() if kind == NATLearner() else kind for kind in usual)
     kinds = [models] if isinstance(models, str) or not isinstance(models, Iterable) else list(models)
     if not kinds:
         raise OptionError(f"models is empty. Choose from {', '.join(LEARNERS)}.")

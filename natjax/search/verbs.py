@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import optax
 
 from natjax.data import Name, encode, encode_for
+from natjax.errors import OptionError
+from natjax.files import AnyPath
 from natjax.models.learning import Fit
-from natjax.errors import LimitError, OptionError
-from natjax.limits import MAX_VARIABLES
 from natjax.network import Network
 from natjax.search.code import code_for
-from natjax.search.constraints import Arcs, constrain, parents_from
+from natjax.search.constraints import Arcs, constrain, given_graph
 from natjax.search.families import Family
+from natjax.search.journal import journal_at
+from natjax.search.predicting import best_predictor, split
 from natjax.search.progress import Interrupted, Listener, Progress, listening
-from natjax.search.routes import Job, fit_graph, fit_numbers
+from natjax.search.routes import Job
 from natjax.search.run import network_of
 from natjax.search.settings import DEFAULT_MODELS, Kind, Settings, check_amount, learner_of, learners_for
 from natjax.solvers import losses
@@ -44,7 +45,7 @@ def learn(
     interventions: Any = None,
     smoothing: float = 1.0,
     effort: float = 1.0,
-    checkpoint: Any = None,
+    checkpoint: AnyPath | None = None,
     seed: int = 0,
     progress: bool | Listener | None = None,
 ) -> Network:
@@ -84,23 +85,27 @@ def learn(
         if value is not None:
             check_amount(name, value, whole=name not in amounts)
     penalty = code_for(method, 1, 1, penalty).penalty
-    settings = Settings(learners_for(models), penalty, smoothing, losses.resolve(loss), optimizer, effort)
+    settings = Settings(
+        learners_for(models, method), penalty, smoothing, losses.resolve(loss), optimizer, effort
+    )
     rows = encode(data, states=states, inactive=inactive, weights=weights, interventions=interventions)
-    if len(rows.variables) > MAX_VARIABLES:
-        raise LimitError(f"The table has {len(rows.variables):,} variables; the limit is {MAX_VARIABLES:,}.")
     limits = constrain(
         rows.variables, required, forbidden, tiers, max_parents, max_extra_arcs, max_inference_cost
     )
+    held = None
+    if validation is not None:
+        rows, held = split(rows, validation, seed)
+    inputs = [rows, held, settings, limits.allowed, limits.required, method, max_parents, amounts, seed]
     best: list[Family] = []
-    with listening(progress) as listener:
+    with listening(progress) as listener, journal_at(checkpoint, *inputs) as journal:
 
         def watch(stage: str, families: Sequence[Family]) -> None:
             best[:] = families
             listener(Progress.of(stage, sum(len(f.parents) for f in best), sum(f.length for f in best)))
 
+        job = Job(rows, settings, limits, seed, method, max_links, watch, journal)
         try:
-            job = Job(rows, settings, limits, method, max_links, seed, watch)
-            return network_of(rows, job.shortest())
+            return network_of(rows, job.shortest() if held is None else best_predictor(job, held))
         except KeyboardInterrupt:
             if not best:
                 raise
@@ -133,17 +138,18 @@ def fit(
     settings = Settings(learners, penalty, smoothing, losses.resolve(loss), optimizer, effort)
     if not isinstance(arcs, Network):
         rows = encode(data, states=states, inactive=inactive, weights=weights, interventions=interventions)
-        parents = parents_from(arcs, [variable.name for variable in rows.variables], "arcs")
-        return network_of(rows, fit_graph(rows, parents, settings, seed))
+        return network_of(rows, Job(rows, settings, given_graph(rows.variables, arcs), seed).fit_graph())
     if states is not None:
         raise OptionError("A Network has its states already, so states= cannot be given with one.")
     schema = {variable.name: variable for variable in arcs.schema}
     rows = encode(data, states=schema, inactive=inactive, weights=weights, interventions=interventions)
-    rows = encode_for([next(v for v in rows.variables if v.name == name) for name in schema], rows)
+    found = {variable.name: variable for variable in rows.variables}
+    rows = encode_for([found.get(name, variable) for name, variable in schema.items()], rows)
+    job = Job(rows, settings, given_graph(rows.variables, arcs.arcs), seed)
     if models is not None:
-        return network_of(rows, fit_graph(rows, arcs.graph.parents, settings, seed))
+        return network_of(rows, job.fit_graph())
     like = [
         Family.of(child, parents, learner_of(type(node.model)), Fit(node.model, math.inf))
         for child, (node, parents) in enumerate(zip(arcs.nodes, arcs.graph.parents, strict=True))
     ]
-    return network_of(rows, fit_numbers(rows, like, settings, seed))
+    return network_of(rows, job.fit_numbers(like))

@@ -13,6 +13,8 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
+ROUNDING = 1e-5
+"""A smaller relative change in a float32 cost means nothing."""
 _MOST_STEPS = 40
 _LEAST_PROBABILITY = 1e-7
 
@@ -76,7 +78,9 @@ def fisher_scoring(
     def hopeful(carry: tuple) -> Array:
         count, best, _, promise = carry
         in_reach = jnp.where(count == 0, ceiling > -jnp.inf, best.cost - 3 * promise < ceiling)
-        return in_reach & (promise > tolerance) & (count < _MOST_STEPS)
+        return (
+            in_reach & ((count == 0) | (promise > tolerance + ROUNDING * best.cost)) & (count < _MOST_STEPS)
+        )
 
     infinite = jnp.array(jnp.inf, start.dtype)
     carry = (0, Point(start, infinite, infinite), jnp.zeros_like(start), infinite)

@@ -23,10 +23,11 @@ from natjax.models.nat.fitting.likelihood import (
 from natjax.models.nat.fitting.placing import assess
 from natjax.solvers.descent import descend
 from natjax.solvers.losses import Loss
-from natjax.solvers.scoring import differences, fisher_scoring, normalise, tails
+from natjax.solvers.scoring import ROUNDING, differences, fisher_scoring, normalise, tails
 
 _MARGIN = 3.0
-"""A place is worth a real fit if the score test puts it within this many nats of the present one."""
+"""A place is worth a real fit if the score test puts it within this many nats of the present one,
+plus half of what the present one leaves unexplained."""
 
 
 class Plan(NamedTuple):
@@ -39,6 +40,8 @@ class Plan(NamedTuple):
     tree_price: Float[Array, " leaves"]
     """The nats charged for a tree, by its number of gates once those of one kind are merged."""
     may_be_direct: Bool[Array, ""]
+    noise: Float[Array, ""]
+    """The loss that the true NAT is expected to have; infinite if the records are too thin to say."""
     prior: Float[Array, ""]
     tolerance: Float[Array, ""]
 
@@ -61,7 +64,7 @@ def grow(case: tuple[Family, Guess, Plan]) -> Outcome:
         trial, promising = jax.lax.cond(
             count == 0,
             lambda: (best.guess, jnp.array(True)),
-            lambda: _relocate(family, plan, best.guess, leaf),
+            lambda: _relocate(family, plan, best, leaf),
         )
         layout, price = lay_out(family, trial.circuit, trial.inactive), _price(family, plan, trial)
         ceiling = jnp.where(is_new, jnp.inf, jnp.where(promising, best.cost - price, -jnp.inf))
@@ -69,7 +72,7 @@ def grow(case: tuple[Family, Guess, Plan]) -> Outcome:
             partial(statistics, family, layout), trial.probs, layout.live, plan.prior, plan.tolerance, ceiling
         )
         found = Outcome(trial._replace(probs=point.probs), point.loss, point.cost + price)
-        better = is_new | (found.cost < best.cost - plan.tolerance)
+        better = is_new | (found.cost < best.cost * (1 - ROUNDING) - plan.tolerance)
         best = jax.tree.map(partial(jnp.where, better), found, best)
         return count + 1, jnp.where(better, 0, idle + 1), best
 
@@ -109,8 +112,9 @@ def _untile(tiles: Array) -> Array:
     return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)
 
 
-def _relocate(family: Family, plan: Plan, guess: Guess, leaf: Array) -> tuple[Guess, Bool[Array, ""]]:
+def _relocate(family: Family, plan: Plan, best: Outcome, leaf: Array) -> tuple[Guess, Bool[Array, ""]]:
     """The guess with `leaf` in the best place other than its own, and whether that looks worth fitting."""
+    guess = best.guess
     rest = circuits.cut(guess.circuit, leaf)
     places = assess(family, guess, rest, leaf)
     cost = places.loss + _place_prices(plan, rest) + family.inactive_price[leaf][:, None]
@@ -135,7 +139,9 @@ def _relocate(family: Family, plan: Plan, guess: Guess, leaf: Array) -> tuple[Gu
     rank = np.arange(len(is_own), dtype=np.int32) - jnp.argmax(is_own).astype(jnp.int32)
     moved = jnp.where(is_own, jnp.take(fitted, rank + (rank >= inactive), axis=1, mode="clip"), moved)
     probs = jnp.maximum(differences(moved), jnp.where(is_own, 0.005, guess.probs / 4))
-    return Guess(circuit, inactives, probs), cost.min() < own + _MARGIN
+    return Guess(circuit, inactives, probs), cost.min() < own + _MARGIN + jnp.maximum(
+        best.loss - plan.noise, 0
+    ) / 2
 
 
 def _count_gates(circuit: Circuit) -> Int[Array, ""]:

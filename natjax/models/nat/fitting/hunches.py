@@ -3,6 +3,7 @@
 Given these, moving one leaf at a time nearly always finds the best tree; it seldom finds them.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import permutations
 
@@ -64,14 +65,21 @@ class Hunches:
         orders = list(dict.fromkeys(orders))
         return [order for i, order in enumerate(orders) if not reversible or order[::-1] not in orders[:i]]
 
-    def oddest(self) -> tuple[int, ...]:
-        """The record that an additive model fits worst: direct gates make a jump where no cause is active."""
+    def inactive_states(self, order: tuple[int, ...], odd: int) -> Iterator[tuple[int, ...]]:
+        """Guesses, the likeliest first. Above 1, `odd` adds that many more, which are long shots."""
+        yield from (self.oddest[0], self.purest()[0], self.commonest(), self.mildest(order))
+        if odd > 1:
+            yield from (self.mildest(order[::-1]), *self.oddest[1:odd])
+
+    @cached_property
+    def oddest(self) -> list[tuple[int, ...]]:
+        """The records that an additive model fits worst: direct gates make a jump where no cause is active."""
         weighted = self.design * self.totals
         effects = np.linalg.solve(weighted @ self.design.T + 1e-6 * np.eye(len(weighted)), self.seen)
         misfit = (
             np.square(self.counts / self.totals[:, None] - self.design.T @ effects).sum(axis=1) * self.totals
         )
-        return self._as_told(self.parents[misfit.argmax()])
+        return [self._as_told(self.parents[record]) for record in np.argsort(-misfit, kind="stable")[:8]]
 
     def purest(self) -> tuple[tuple[int, ...], int, bool]:
         """The record whose outcome is surest, that outcome, and whether it has no exception."""

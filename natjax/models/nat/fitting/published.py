@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from natjax.data.records import Records
 from natjax.models.learning import Fit, Objective, Task
-from natjax.models.nat import pci, trees
+from natjax.models.nat import pci
 from natjax.models.nat.fitting.hunches import lowest_first
 from natjax.models.nat.fitting.learner import NATLearner
 from natjax.models.nat.fitting.trials import Steps, TreeSearch, Trial
@@ -44,10 +44,4 @@ class _PatternSearch(TreeSearch):
         *causes, effect = self.task.variables
         inactive = tuple(cause.inactive or 0 for cause in causes)
         order = lowest_first(tuple(range(effect.size)), effect.inactive or 0)
-        flat = self.flat(order)._replace(inactive=inactive)
-        found = pci.candidates(self.observed, inactive=inactive, order=order)
-        drafts = [
-            flat._replace(tree=tree, draws={leaf: flat.draws[leaf] for leaf in trees.leaves(tree)})
-            for tree in found
-        ]
-        yield from self.attempt([Trial(draft) for draft in drafts])
+        yield from self.attempt([Trial(draft) for draft in self.recognised(self.observed, order, inactive)])

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Generator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from natjax.data.records import Records
 from natjax.models.learning import Objective, Task
-from natjax.models.nat import trees
+from natjax.models.nat import pci, trees
 from natjax.models.nat.fitting.circuit import ABSENT
 from natjax.models.nat.fitting.drafts import Draft
 from natjax.models.nat.fitting.growing import Outcome, Plan
@@ -16,11 +17,12 @@ from natjax.models.nat.fitting.packing import Packer, leaf_number
 from natjax.models.nat.model import NAT
 from natjax.models.nat.trees import DUAL, LEAK, Leaf
 from natjax.solvers.batching import pad
+from natjax.solvers.scoring import ROUNDING
 
 MOST_GROWN_CAUSES = 63
 """A wider family gets one dual gate, since growing a tree costs the cube of its causes."""
+MOST_READ_CAUSES = 15
 FILLED = 12
-QUICK = 6
 SMALL = 300
 
 
@@ -67,6 +69,7 @@ class TreeSearch:
             if task.thorough or self.is_worth_another_start():
                 yield from self.other_starts()
             if task.thorough:
+                yield from self.by_patterns()
                 yield from self.polish()
             yield from self.attempt(self.leakless())
 
@@ -75,7 +78,7 @@ class TreeSearch:
             outcomes = yield [self.case(trial) for trial in trials]
             for trial, outcome in zip(trials, outcomes, strict=True):
                 cost = float(outcome.cost) + self.objective.price(trial.draft.leaky * self.cuts, 0)
-                if not hasattr(self, "best") or cost < self.best.cost - self.tolerance:
+                if not hasattr(self, "best") or cost < self.best.cost * (1 - ROUNDING) - self.tolerance:
                     draft = self.packer.draft(outcome.guess, trial.draft)
                     self.best = Result(draft, self.least_loss + float(outcome.loss), cost)
 
@@ -87,7 +90,7 @@ class TreeSearch:
         else:
             order = self.hunches.orders(self.direct)[0]
             inactive = (
-                self.hunches.oddest() if self.direct and self.is_small() else self.hunches.mildest(order)
+                self.hunches.oddest[0] if self.direct and self.is_small() else self.hunches.mildest(order)
             )
             yield from self.attempt(self.fresh(order, inactive, pinned=self.is_small()))
 
@@ -99,11 +102,10 @@ class TreeSearch:
         if is_certain and (hunches.is_order_free or outcome == order[0]):
             orders = [lowest_first(other, outcome) for other in (order, *hunches.orders(False))]
             yield from self.attempt([t for other in orders for t in self.fresh(other, purest, leaky=False)])
-        for guess in (hunches.oddest, lambda: purest, hunches.commonest, lambda: hunches.mildest(order))[
-            : 4 if self.task.thorough else QUICK
-        ]:
-            if not self.is_adequate():
-                yield from self.attempt(self.fresh(self.best.draft.order, guess()))
+        for inactive in hunches.inactive_states(order, 2 * int(self.objective.effort) - 1):
+            if self.is_adequate():
+                break
+            yield from self.attempt(self.fresh(self.best.draft.order, inactive))
         for other in hunches.orders(self.direct):
             draft = self.best.draft
             if (
@@ -116,6 +118,27 @@ class TreeSearch:
                 )
         if self.best is not before and not self.is_adequate():
             yield from self.attempt([Trial(self.best.draft.with_leak(self.packer.floor() + 0.01), 2)])
+
+    def by_patterns(self) -> Steps:
+        """With more effort, read a tree off the full table under each pair of hunches."""
+        if self.objective.effort >= 2 and self.direct and self.is_small() and self.causes <= MOST_READ_CAUSES:
+            for order in self.hunches.orders(self.direct):
+                for inactive in dict.fromkeys(self.hunches.inactive_states(order, 2)):
+                    if not self.is_adequate():
+                        drafts = self.recognised(self.task.records, order, inactive, leak=True, count=1)
+                        yield from self.attempt([Trial(draft) for draft in drafts])
+
+    def recognised(
+        self, records: Records, order: tuple[int, ...], inactive: tuple[int, ...], **options: Any
+    ) -> list[Draft]:
+        """Drafts of the trees that are nearest to the records' PCI pattern."""
+        draws, found = (
+            self.flat(order).draws,
+            pci.candidates(records, inactive=inactive, order=order, **options),
+        )
+        return [
+            Draft(tree, order, inactive, {leaf: draws[leaf] for leaf in trees.leaves(tree)}) for tree in found
+        ]
 
     def polish(self) -> Steps:
         """Change one inactive state, or exchange two levels, and let the tree adapt; for as long as that helps."""
@@ -212,6 +235,7 @@ class TreeSearch:
             patience=np.int32(len(leaves) - (len(leaves) > 2)),
             tree_price=objective.price(0, 1) * pad(trees.code_lengths(len(leaves)), [packer.room]),
             may_be_direct=np.bool_(self.direct),
+            noise=np.float32(self.noise() if self.is_small() else np.inf),
             prior=np.float32(max(objective.smoothing / (self.cuts + 1), 1e-4 * self.tolerance)),
             tolerance=np.float32(self.tolerance),
         )
