@@ -18,7 +18,7 @@ from natjax.solvers.losses import Loss, log_loss
 
 @dataclass(frozen=True)
 class GradientLearner(Learner):
-    """Descends from `kind.initial(shape)`, whose arrays may take any real values. Each shape compiles once."""
+    """Descends from `kind.initial(shape)`, whose arrays may hold any reals. Each shape compiles once."""
 
     kind: type[LocalModel]
 
