@@ -42,6 +42,22 @@ def node(name, parents, model):
     return nj.Node(name, range(model.shape[-1]), parents, model=model)
 
 
+def hard_network(count, rng):
+    """Mixed families in which about half the probabilities are 0, and some variables have one state."""
+
+    def sharpen(leaf):
+        kept = leaf * ((rng.random(leaf.shape) < 0.5) | (leaf == leaf.max(axis=-1, keepdims=True)))
+        return kept / kept.sum(axis=-1, keepdims=True)
+
+    sizes, nodes = rng.choice([1, 2, 2, 3, 3], count), []
+    for i in range(count):
+        parents = rng.permutation(i)[: rng.integers(4)]
+        shape = (*sizes[parents].tolist(), int(sizes[i]))
+        make = random_nat if len(parents) and min(shape) > 1 else random_table
+        nodes.append(node(i, parents, jax.tree.map(sharpen, make(shape, rng))))
+    return nj.Network(nodes)
+
+
 def noisy_or_network(causes):
     roots = [node(f"X{i}", [], [0.9, 0.1]) for i in range(causes)]
     return nj.Network([*roots, node("Y", [r.name for r in roots], nj.NAT.noisy_or([0.5] * causes, 0.01))])

@@ -21,6 +21,7 @@ MAX_DECODING_COST = 2**25
 """The limit for `mpe` and for exact draws, which keep every table."""
 
 _CHAINS = 64
+_PLANNING_COST_PER_FACTOR = 2_000
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,10 @@ class Question:
             return []
 
     def _apart(self, wanted: Sequence[int]) -> list[Reduced]:
-        """A problem for each wanted gap, without the families that do not bear on it."""
+        """A problem for each wanted gap, without the families that do not bear on it.
+
+        Unless an exact answer is demanded, it gives up as soon as its pace would overrun the budget.
+        """
         parts, budget, left = [], MAX_EXACT_COST, {v for v in wanted if self.case[v] == GAP}
         for variable in reversed(self.families.graph.order):
             if variable in left:
@@ -83,8 +87,12 @@ class Question:
                     parts.append(self._reduce(children, budget))
                 except LimitError:
                     return []
-                budget -= parts[-1].order.cost
+                budget, before = budget - parts[-1].order.cost, len(left)
                 left.difference_update(children)
+                if self.options.method == "auto" and _effort(parts[-1]) * len(left) > budget * (
+                    before - len(left)
+                ):
+                    return []
         # The parts would not notice a contradiction among the families that they leave out.
         return (parts or [self._reduce([], budget)]) if wanted and self._has_witness() else []
 
@@ -121,6 +129,10 @@ class Question:
         codes = blank(_CHAINS, self.case)
         tries = (complete(*self.families, codes, self.rng, sweeps=sweeps) for sweeps in (0, 3))
         return any(self.families.log_joint(filled).max() > -np.inf for filled in tries)
+
+
+def _effort(part: Reduced) -> int:
+    return part.order.cost + _PLANNING_COST_PER_FACTOR * len(part.factors)
 
 
 def refuse_impossible() -> NoReturn:

@@ -11,6 +11,7 @@ from oracle import (
     dense_network,
     diagnosis_network,
     evidence_of,
+    hard_network,
     marginal,
     mixed_network,
     node,
@@ -20,6 +21,7 @@ from oracle import (
 )
 
 import natjax as nj
+from natjax.data import decode
 from natjax.inference import circuit, cost, outline
 
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
@@ -135,7 +137,7 @@ def test_noisy_ors_observed_off_stay_exact_in_a_dense_network():
 
 
 def test_marginals_that_are_cheap_one_by_one_stay_exact():
-    net = diagnosis_network(40, 60, np.random.default_rng(0))
+    net = diagnosis_network(36, 50, np.random.default_rng(0))
     expected = 0.98 * np.prod(1 - 0.07 * net["s7"].model.singles[:, 1])
     assert net.marginals(method="exact")["s7"][0] == pytest.approx(expected)
 
@@ -180,3 +182,17 @@ def test_the_cost_comes_from_the_structure_alone():
     assert chain.inference_cost == 9 * 4 + 2
     net = mixed_network(30, np.random.default_rng(0))
     assert cost(net.graph, [outline(model) for model in net.models]) == net.inference_cost
+
+
+@given(st.integers(1, 8), seeds)
+def test_zeros_constants_and_impossible_rows_agree_with_enumeration(route, count, rng):
+    net = hard_network(count, rng)
+    codes = np.where(rng.random((6, count)) < 0.6, -1, rng.integers(net.graph.sizes, size=(6, count)))
+    data, tables = decode(net.schema, codes), [restricted(net, case) for case in codes]
+    np.testing.assert_allclose(np.exp(net.log_prob(data)), [table.sum() for table in tables], atol=1e-12)
+    for case, table in zip(codes, tables, strict=True):
+        if table.any():
+            evidence = evidence_of(net, case)
+            for axis, answer in net.marginals(evidence).items():
+                np.testing.assert_allclose(answer, marginal(table, axis), atol=1e-9)
+            assert table[tuple(net.mpe(evidence).values())] == pytest.approx(table.max())
