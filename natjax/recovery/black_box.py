@@ -107,9 +107,21 @@ def network_as_ask(net: Network, draws: int | None, seed: int) -> Ask:
 
     def ask(target: Name, given: pd.DataFrame) -> np.ndarray:
         labels = decode([variables[name] for name in given], given.to_numpy())
-        exact = np.asarray(net.predict_proba(labels, target, method="exact"))[:, 1]
+        exact = np.asarray(_ancestral(net, {target, *given}).predict_proba(labels, target, method="exact"))[
+            :, 1
+        ]
         return (
             exact if draws is None or np.isnan(exact).any() else rng.binomial(draws, exact.clip(0, 1)) / draws
         )
 
     return ask
+
+
+def _ancestral(net: Network, names: set[Name]) -> Network:
+    """These variables and their ancestors. The rest sum to 1, and without them there is little to infer."""
+    nodes = []
+    for node in (net.nodes[i] for i in reversed(net.graph.order)):
+        if node.name in names:
+            names.update(node.parents)
+            nodes.append(node)
+    return Network(nodes)

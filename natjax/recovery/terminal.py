@@ -73,6 +73,9 @@ def examine(question: Question, answered: Answered, l1: L1Solution, draws: int |
         fit = _stepwise(signs, values, start, draws)
         if (p_value := _p_value(signs, fit)) > LEVEL:
             break
+    if p_value <= LEVEL and start.all() and len(values) <= 3 * len(start):
+        # A few queries can leave a true parent insignificant, so judge by the fit that drops none.
+        p_value = _p_value(signs, _regress(signs, values, start, noise_variance(values, draws) ** -0.5))
     chosen = np.flatnonzero(fit.support)[1:] - 1
     slopes = {question.given[i]: -2 * float(c) for i, c in zip(chosen, fit.coefficients[1:], strict=True)}
     misfit = math.sqrt(max(0, np.mean((fit.residuals**2 - 1) / fit.weights**2)))
