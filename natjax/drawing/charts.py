@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_BARS = 12
-_COLUMNS = 3
+_MOST_COLUMNS = 3
+_PAGE_INCHES = 11.5
 _STYLE = {
     "text.parse_math": False,  # a name may hold dollar signs
     "svg.fonttype": "none",
@@ -54,10 +55,11 @@ def posteriors(answers: pd.Series | Mapping[Name, pd.Series], *, limit: int = 24
     panels = _distributions(answers)
     caption = f"Showing the first {limit:,} of {len(panels):,} variables." if len(panels) > limit else ""
     panels = panels[:limit]
-    rows = [panels[start : start + _COLUMNS] for start in range(0, len(panels), _COLUMNS)]
-    slots = [min(max(len(series) for _, series in row), MOST_BARS) for row in rows]
     letters = max(len(spell(_joined(text))) for name, series in panels for text in (name, *series.index))
     width = 2 + 0.08 * max(letters, 8)
+    columns = min(int(_PAGE_INCHES / width), _MOST_COLUMNS)
+    rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
+    slots = [min(max(len(series) for _, series in row), MOST_BARS) for row in rows]
 
     def draw(figure: "Figure") -> None:
         figure.set_size_inches(
@@ -65,7 +67,7 @@ def posteriors(answers: pd.Series | Mapping[Name, pd.Series], *, limit: int = 24
         )
         grid = figure.add_gridspec(len(rows), len(rows[0]), height_ratios=slots)
         for i, (name, series) in enumerate(panels):
-            _bars(figure.add_subplot(grid[i]), name, series, slots[i // _COLUMNS])
+            _bars(figure.add_subplot(grid[i]), name, series, slots[i // columns])
 
     return _chart(draw, caption)
 
@@ -93,7 +95,7 @@ def progress(history: Iterable[Round]) -> Picture:
         lower.set(xlabel="round", ylabel="arcs")
         lower.locator_params(integer=True, min_n_ticks=1)
 
-    return _chart(draw, f"The search ended at {bits[-1]:,.0f} bits, with {arcs[-1]:,} arcs.")
+    return _chart(draw, f"After the last round: {bits[-1]:,.0f} bits and {arcs[-1]:,} arcs.")
 
 
 def _chart(draw: Callable[["Figure"], None], caption: str) -> Picture:
@@ -144,7 +146,7 @@ def _bars(axes: "Axes", name: object, series: pd.Series, slots: int) -> None:
     places = np.arange(len(kept))
     axes.barh(places, 1, height=0.75, color=GREY, alpha=0.12)
     axes.barh(places, values[kept], height=0.75, color=BLUE)
-    for place, value in zip(places, values[kept], strict=True):
+    for place, value in enumerate(values[kept]):
         axes.text(1.03, place, f"{value:.1e}" if 0 < value < 0.001 else f"{value:.3f}", va="center")
     note = f"\n(likeliest {len(kept)} of {len(values):,} states)" if len(kept) < len(values) else ""
     axes.set_title(spell(name) + note, loc="left", fontweight="bold", pad=3)

@@ -8,14 +8,13 @@ from natjax.data.names import resolve
 from natjax.drawing.picture import check_limit, spell
 from natjax.drawing.subjects import Arc
 
-ARCS_PER_VARIABLE = 2
 _NAMES_IN_CAPTION = 3
 
 
 class Neighbourhood:
-    """At most `limit` variables, with at most `ARCS_PER_VARIABLE * limit` arcs among them.
+    """The whole graph if it has at most `limit` variables and twice as many arcs, or else a part.
 
-    They are those of `around` and their neighbours. Without it they are all, if all fit, and else the
+    A part has at most `limit` of each. It is `around` with its neighbours or, without that, whatever is
     nearest to `focus` or to the variable with most arcs. The cost is linear in the graph.
     """
 
@@ -33,20 +32,18 @@ class Neighbourhood:
             self.neighbours[one].append(other)
         self.centres = self._resolved(around)
         if self.centres:
-            wanted = [*self.centres, *chain.from_iterable(self.neighbours[name] for name in self.centres)]
-        elif len(variables) <= limit and len(arcs) <= ARCS_PER_VARIABLE * limit:
-            wanted = list(variables)
+            shown = self._fitting(chain(self.centres, *(self.neighbours[c] for c in self.centres)), limit)
+        elif len(variables) <= limit and len(arcs) <= 2 * limit:
+            shown = set(variables)
         else:
             self.centres = list(focus) or [max(variables, key=lambda name: len(self.neighbours[name]))]
-            wanted = self._nearest_first()
-        self.positions = self._fitting(wanted, limit)
+            shown = self._fitting(self._nearest_first(), limit)
+        self.positions = {name: i for i, name in enumerate(variables) if name in shown}
         """The variables shown, each with the number that stands for it in DOT."""
+        self.arcs = [arc for arc in arcs if shown.issuperset(arc)]
 
     def arrow(self, arc: Arc) -> str:
         return f"{self.positions[arc[0]]} -> {self.positions[arc[1]]}"
-
-    def holds(self, arc: Arc) -> bool:
-        return arc[0] in self.positions and arc[1] in self.positions
 
     def label(self, name: Name) -> str:
         hidden = sum(other not in self.positions for other in self.neighbours[name])
@@ -77,12 +74,12 @@ class Neighbourhood:
             seen.update(self.neighbours[name])
         return queue + [name for name in self.neighbours if name not in seen]
 
-    def _fitting(self, wanted: Iterable[Name], limit: int) -> dict[Name, int]:
+    def _fitting(self, wanted: Iterable[Name], limit: int) -> set[Name]:
         shown: set[Name] = set()
         arcs = 0
         for name in dict.fromkeys(wanted):
             arcs += sum(other in shown for other in self.neighbours[name])
-            if len(shown) == limit or arcs > ARCS_PER_VARIABLE * limit:
+            if len(shown) == limit or arcs > limit:
                 break
             shown.add(name)
-        return {name: i for i, name in enumerate(self.neighbours) if name in shown}
+        return shown

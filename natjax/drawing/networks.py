@@ -31,15 +31,14 @@ def graph(net: Net, around: Name | Iterable[Name] | None = None, *, limit: int =
 
     Args:
         around: show only these variables, with their parents and children.
-        limit: the most variables to show, with twice as many arcs. Past it, a neighbourhood is shown.
+        limit: past this many variables, or twice as many arcs, a neighbourhood is shown.
     """
     check_network(net)
-    arcs = net.arcs
-    part = Neighbourhood(net.variables, arcs, around, limit)
+    part = Neighbourhood(net.variables, net.arcs, around, limit)
     nodes = [_family(part, name, net[name].model.kind) for name in part.positions]
-    arrows = [part.arrow(arc) for arc in arcs if part.holds(arc)]
+    arrows = [part.arrow(arc) for arc in part.arcs]
     caption = "\n".join([*part.notes(), "A rounded box is a table; any other names its kind."])
-    return diagram(nodes + arrows, caption, _gap(len(arrows), len(nodes)))
+    return diagram(nodes + arrows, caption, _gap(part))
 
 
 def difference(
@@ -59,13 +58,11 @@ def difference(
     names = list(dict.fromkeys(old_names + new_names))
     part = Neighbourhood(names, list(changes), around, limit, focus=list(changed))
     nodes = [_family(part, name) for name in part.positions]
-    arrows = [
-        statement(part.arrow(arc), **_CHANGES[how][1]) for arc, how in changes.items() if part.holds(arc)
-    ]
+    arrows = [statement(part.arrow(arc), **_CHANGES[changes[arc]][1]) for arc in part.arcs]
     counts = Counter(changes.values())
     key = [f"{counts[change]:,} {change} ({look})" for change, (look, _) in _CHANGES.items()]
     caption = "\n".join([*part.notes(), f"Arcs in all: {key[0]}, {key[1]},", f"{key[2]}, {key[3]}."])
-    return diagram(nodes + arrows, caption, _gap(len(arrows), len(nodes)))
+    return diagram(nodes + arrows, caption, _gap(part))
 
 
 def _family(part: Neighbourhood, name: Name, kind: str = "table") -> str:
@@ -75,9 +72,10 @@ def _family(part: Neighbourhood, name: Name, kind: str = "table") -> str:
     return statement(part.positions[name], label=label, penwidth=2.5 if name in part.centres else 1, **look)
 
 
-def _gap(arcs: int, variables: int) -> float:
-    """Inches between the layers: crowded arrows need a longer run to be told apart."""
-    return 1.2 if arcs > 1.5 * variables else 0.5
+def _gap(part: Neighbourhood) -> float:
+    """Inches between the layers. Crowded arrows need a longer run, which only a shallow graph can afford."""
+    inner = {parent for parent, _ in part.arcs} & {child for _, child in part.arcs}
+    return 0.5 + (1.1 / (1 + len(inner)) if len(part.arcs) > 1.5 * len(part.positions) else 0)
 
 
 def _changes(old: list[Arc], new: list[Arc]) -> dict[Arc, str]:

@@ -86,7 +86,7 @@ def test_a_large_network_is_cut_to_the_limit():
 def test_a_dense_graph_is_cut_by_its_arcs():
     arcs = [(i, j) for j in range(30) for i in range(j)]
     nodes, arrows = drawn(drawing.difference(arcs, arcs, limit=10))
-    assert (len(nodes), len(arrows)) == (6, 15)
+    assert (len(nodes), len(arrows)) == (5, 10)
 
 
 def test_a_difference_marks_each_change():
@@ -145,7 +145,7 @@ def test_bars_carry_their_states_and_numbers():
 @pytest.mark.parametrize("history", [HISTORY, HISTORY[-1:]])
 def test_progress_names_its_stages_and_its_end(history):
     text = lines(svg(drawing.progress(history)))
-    assert {"The search ended at 690 bits, with 3 arcs.", *(now.stage for now in history)} <= set(text)
+    assert {"After the last round: 690 bits and 3 arcs.", *(now.stage for now in history)} <= set(text)
 
 
 def test_names_and_states_stay_text_in_every_picture():
