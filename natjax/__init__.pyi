@@ -33,6 +33,7 @@ from .recovery import markov_blankets as markov_blankets
 from .recovery import recover as recover
 from .resampling import bootstrap as bootstrap
 from .resampling import cross_validate as cross_validate
+from .search import Interrupted as Interrupted
 from .search import fit as fit
 from .search import learn as learn
 from .search import score as score

@@ -29,7 +29,7 @@ class GradientLearner(Learner):
     def fit(self, tasks: Sequence[Task], objective: Objective) -> list[Fit | None]:
         cases = [self._case(task, objective.smoothing) for task in tasks]
         found = run_batched(_minimise, cases, objective.loss, objective.optimizer)
-        return [_fit(task, *result, objective.loss) for task, result in zip(tasks, found, strict=True)]
+        return [_fit(task, result, objective.loss) for task, result in zip(tasks, found, strict=True)]
 
     def _case(self, task: Task, smoothing: float) -> tuple:
         """The smoothing is shared out among the records, as if the model were one distribution."""
@@ -41,9 +41,9 @@ class GradientLearner(Learner):
         return jax.tree.map(np.float32, start), pad(parents, [room, parents.shape[1]], 0, np.int32), *padded
 
 
-def _fit(task: Task, model: LocalModel, value: np.ndarray, loss: Loss) -> Fit:
+def _fit(task: Task, result: tuple[LocalModel, np.ndarray], loss: Loss) -> Fit:
     """The log loss is summed again in float64, since float32 cannot tell close fits to many rows apart."""
-    model = jax.tree.map(np.float64, model)
+    model, value = jax.tree.map(np.float64, result)
     return Fit(model, model.data_length(task.records) if loss is log_loss else float(value))
 
 

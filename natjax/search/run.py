@@ -48,6 +48,7 @@ class Search:
         self.stage = "climbing"
         self.climber.climb(self.dag)
         self.climber.surveyor.forget_all_but(self.dag.families)
+        self._report()
 
     def polish(self) -> None:
         """Fit each family thoroughly, and climb on from there."""

@@ -7,7 +7,9 @@ from typing import Any, Literal
 import optax
 
 from natjax.data import Name, encode, encode_for
-from natjax.errors import OptionError
+from natjax.data.files import open_table
+from natjax.data.names import match_columns
+from natjax.errors import DataError, OptionError
 from natjax.files import AnyPath
 from natjax.models.learning import Fit
 from natjax.network import Network
@@ -125,7 +127,7 @@ def fit(
     weights: Any = None,
     interventions: Any = None,
     smoothing: float = 1.0,
-    effort: float = 1.0,
+    effort: float = 2.0,
     seed: int = 0,
 ) -> Network:
     """The network with the given arcs, in which each family has its model of shortest description.
@@ -142,9 +144,12 @@ def fit(
     if states is not None:
         raise OptionError("A Network has its states already, so states= cannot be given with one.")
     schema = {variable.name: variable for variable in arcs.schema}
+    columns = match_columns(list(schema), open_table(data).names)
+    if absent := [name for name in schema if name not in columns]:
+        raise DataError(f"The data has no column {absent[0]!r}, so its family cannot be fitted.")
     rows = encode(data, states=schema, inactive=inactive, weights=weights, interventions=interventions)
     found = {variable.name: variable for variable in rows.variables}
-    rows = encode_for([found.get(name, variable) for name, variable in schema.items()], rows)
+    rows = encode_for([found[name] for name in schema], rows)
     job = Job(rows, settings, given_graph(rows.variables, arcs.arcs), seed)
     if models is not None:
         return network_of(rows, job.fit_graph())

@@ -52,7 +52,7 @@ class NAT(LocalModel):
         floor: bool = False,
     ) -> None:
         self.tree = trees.parse(tree)
-        self.singles = as_floats([row for cause in singles for row in cause], "A NAT's single-causals")
+        self.singles = as_floats(_stacked(singles), "A NAT's single-causals")
         if self.singles.ndim != 2:
             raise ModelError("A NAT's single-causals must be nested as [cause][active state][effect state].")
         self.leak = None if leak is None else as_floats(leak, "A NAT's leak")
@@ -164,3 +164,11 @@ class NAT(LocalModel):
             "order": self.order,
             "floor": self.floor,
         }
+
+
+def _stacked(singles: Sequence[Any]) -> Any:
+    """The rows of all the causes. A thousand arrays are joined far faster whole than row by row."""
+    shapes = {cause.shape[1:] if isinstance(cause, np.ndarray) else () for cause in singles}
+    if len(shapes) == 1 and () not in shapes:
+        return np.concatenate(singles)
+    return [row for cause in singles for row in cause]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +19,7 @@ OPPOSITE = {DIRECT: DUAL, DUAL: DIRECT}
 
 def parse(tree: Any, depth: int = 0) -> Tree:
     """A tree from nested lists or tuples, checked and with nested gates of one kind merged."""
-    if isinstance(tree, Integral):
+    if isinstance(tree, int | np.integer):
         return int(tree)
     if isinstance(tree, str) and tree == LEAK:
         return LEAK
