@@ -9,6 +9,7 @@ import natjax as nj
 
 CAUSES = [f"cause{i}" for i in range(6)]
 ARCS = [(cause, "effect") for cause in CAUSES]
+LOSSES = ["log", "brier", "hellinger", "robust"]
 ROWS, SEEDS = 2000, 1 if quick else 10
 NOISES = [0.1] if quick else [0, 0.02, 0.05, 0.1, 0.2]
 
@@ -28,7 +29,7 @@ def divergences(noise, seed):
     rows, test = truth.sample(ROWS, seed=seed).astype(int), truth.sample(ROWS, seed=SEEDS + seed)
     rows["effect"] ^= rng.random(ROWS) < noise
     clean = truth.predict_proba(test, "effect").to_numpy()
-    for loss in nj.losses.NAMED:
+    for loss in LOSSES:
         fitted = nj.fit(ARCS, rows, models="nat", loss=loss).predict_proba(test, "effect").to_numpy()
         yield (clean * np.log(clean / fitted)).sum(axis=1).mean()
 
@@ -38,7 +39,7 @@ if __name__ == "__main__":
     means = found.reshape(len(NOISES), SEEDS, -1).mean(axis=1)
     report(
         [
-            {"labels flipped": f"{noise:.0%}", **dict(zip(nj.losses.NAMED, row, strict=True))}
+            {"labels flipped": f"{noise:.0%}", **dict(zip(LOSSES, row, strict=True))}
             for noise, row in zip(NOISES, means, strict=True)
         ]
     )

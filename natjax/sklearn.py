@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from natjax.data import Name, Variable
+from natjax.errors import DataError
 from natjax.search import learn
 from natjax.search.constraints import Arcs
 from natjax.search.settings import DEFAULT_MODELS, Kind
@@ -93,6 +94,8 @@ class NetworkClassifier(ClassifierMixin, _NetworkEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         table, labels = self._table(X, reset=True), column_or_1d(y, warn=True)
         check_consistent_length(table, labels)
+        if gaps := np.count_nonzero(pd.isna(labels)):
+            raise DataError(f"y has {gaps:,} gaps (None or NaN). Leave out the rows that have no class.")
         check_classification_targets(labels)
         self.classes_, self.target_ = np.unique(labels), _free_name(getattr(y, "name", None), table.columns)
         target = Variable(self.target_, tuple(self.classes_.tolist()))

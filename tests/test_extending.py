@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import natjax as nj
+from natjax.solvers import losses
 
 BLOCKS = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/extending.md").read_text(), re.S
@@ -79,34 +80,49 @@ def test_refitting_starts_from_the_models_own_numbers(net):
 
 def test_a_users_loss_and_optimiser_reach_the_closed_form():
     def false_is_costly(probs, counts):
-        return nj.losses.log_loss(probs, counts * jnp.array([3, 1]))
+        return losses.log_loss(probs, counts * jnp.array([3, 1]))
 
     found = nj.fit([], rows[["y"]], loss=false_is_costly, optimizer=optax.lbfgs(), smoothing=0)
     weighted = np.bincount(rows["y"]) * [3, 1]
     assert found["y"].model.values == pytest.approx(weighted / weighted.sum(), abs=1e-3)
 
 
+def test_a_loss_may_divide_by_the_counts():
+    def distance(probs, counts):
+        totals = counts.sum(axis=-1, keepdims=True)
+        return jnp.sum(totals * (probs - counts / totals) ** 2)
+
+    found = nj.fit([], rows[["y"]], loss=distance, smoothing=0)
+    assert found["y"].model.values[1] == pytest.approx(rows["y"].mean(), abs=1e-3)
+    assert losses.resolve(distance) == losses.resolve(distance)
+
+
+def test_a_loss_must_give_one_number():
+    with pytest.raises(nj.OptionError, match="Sum it to one number"):
+        nj.fit([], rows[["y"]], loss=jnp.multiply)
+
+
 def test_the_scale_of_a_loss_weighs_it_against_the_prices():
     def faint(probs, counts):
-        return 1e-3 * nj.losses.brier(probs, counts)
+        return 1e-3 * losses.brier(probs, counts)
 
     assert len(nj.learn(rows[["a", "y"]], models="table", loss="brier").arcs) == 1
     assert nj.learn(rows[["a", "y"]], models="table", loss=faint).arcs == []
 
 
-@pytest.mark.parametrize("name", nj.losses.NAMED)
+@pytest.mark.parametrize("name", losses.NAMED)
 @given(seed=st.integers(0, 1000))
 def test_a_shipped_loss_is_least_at_the_frequencies_and_ignores_padding(name, seed):
-    rng, loss = np.random.default_rng(seed), nj.losses.NAMED[name]
+    rng, loss = np.random.default_rng(seed), losses.NAMED[name]
     counts, other = rng.integers(1, 20, (2, 3)).astype(float), rng.dirichlet(np.ones(3), 2)
     assert loss(counts / counts.sum(axis=1, keepdims=True), counts) < loss(other, counts)
     assert loss(other, 0 * counts) == 0
 
 
-@pytest.mark.parametrize("name", nj.losses.NAMED)
+@pytest.mark.parametrize("name", losses.NAMED)
 def test_a_shipped_loss_has_a_finite_gradient_at_certainty(name):
     probs, counts = jnp.array([[1.0, 0, 0], [0, 1, 0]]), jnp.array([[3.0, 1, 0], [0, 0, 0]])
-    assert np.isfinite(jax.grad(nj.losses.NAMED[name])(probs, counts)).all()
+    assert np.isfinite(jax.grad(losses.NAMED[name])(probs, counts)).all()
 
 
 @pytest.mark.parametrize("loss", ["Brier", "", 0, ["log"]])

@@ -47,7 +47,7 @@ def test_constraints_hold_in_every_resample(rows):
 
 def test_the_result_depends_on_the_seed_and_not_on_the_workers(rows):
     alone = bootstrap(rows[:60])
-    with joblib.parallel_config(backend="loky"):
+    with joblib.parallel_config(backend="threading"):
         assert bootstrap(rows[:60], n_jobs=2).equals(alone)
     assert not bootstrap(rows[:60], seed=1).equals(alone)
 

@@ -68,6 +68,11 @@ def test_rows_match_by_position_and_the_class_takes_a_free_name(mixed):
     assert fitted.score(X, y) > 0.9
 
 
+def test_a_gap_in_the_class_is_refused():
+    with pytest.raises(ValueError, match="y has 1 gaps"):
+        NetworkClassifier().fit([[0], [1], [0]], pd.Series(["a", None, "b"]))
+
+
 def test_constraints_name_the_class(mixed):
     fitted = NetworkClassifier(models="table", required=[("fruit", "colour")]).fit(*mixed)
     assert ("fruit", "colour") in fitted.network_.arcs

@@ -1,10 +1,10 @@
 """Losses. A loss is any JAX function `loss(probs, counts)` of two `[records, states]` arrays.
 
-It returns a sum over rows, so that records whose counts are 0 add nothing. In the score, its value
-takes the place of the data's length in nats.
+It returns a sum over rows. In the score, its value takes the place of the data's length in nats.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ Grid: TypeAlias = Float[Array, "records states"]
 Loss: TypeAlias = Callable[[Grid, Grid], Float[Array, ""]]
 
 _TINY = 1e-30
+_TRACE = 1e-12
 
 
 def log_loss(probs: Grid, counts: Grid) -> Float[Array, ""]:
@@ -48,10 +49,29 @@ def density_power(probs: Grid, counts: Grid) -> Float[Array, ""]:
 NAMED: dict[str, Loss] = {"log": log_loss, "brier": brier, "hellinger": hellinger, "robust": density_power}
 
 
+@dataclass(frozen=True)
+class _UsersLoss:
+    """Shows each padding record as a trace of perfectly predicted rows, so that a loss may divide by counts.
+
+    Wrappers of one function are equal, and so share their compilations.
+    """
+
+    function: Loss
+
+    def __call__(self, probs: Grid, counts: Grid) -> Float[Array, ""]:
+        empty = counts.sum(axis=-1, keepdims=True) == 0
+        value = self.function(jnp.where(empty, 1 / probs.shape[-1], probs), jnp.where(empty, _TRACE, counts))
+        if jnp.ndim(value):
+            raise OptionError(f"The loss gave an array of shape {jnp.shape(value)}. Sum it to one number.")
+        return value
+
+
 def resolve(loss: Loss | str | None) -> Loss:
     """The loss that a name stands for; None is the log loss."""
-    if loss is None or callable(loss):
-        return loss or log_loss
+    if loss is None:
+        return log_loss
+    if callable(loss):
+        return loss if loss in NAMED.values() else _UsersLoss(loss)
     if not isinstance(loss, str) or loss not in NAMED:
         raise OptionError(f"There is no loss {loss!r}. Pass one of {', '.join(NAMED)}, or a function.")
     return NAMED[loss]
