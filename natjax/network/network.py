@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from natjax.data import Name, Variable
+from natjax.drawing import notebook
 from natjax.errors import LimitError, ModelError
 from natjax.graphs import Graph
 from natjax.inference.engine import Engine
@@ -68,6 +69,9 @@ class Network(eqx.Module):
         families = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
         size = f"{len(self)} variables, {len(self.arcs)} arcs, {self.num_parameters} parameters"
         return f"Network({size}; {families})"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return notebook.display(self)
 
     def summary(self) -> pd.DataFrame:
         """A row for each family: its kind, parents and parameters, and what its model has to tell."""
