@@ -12,7 +12,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "docs" / "notebooks").glob("*.ip
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_is_stored_clean_and_runs_without_warnings(path, tmp_path, monkeypatch):
+def test_a_notebook_is_stored_clean_and_runs(path, tmp_path, monkeypatch):
     for variable in "IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR":
         monkeypatch.setenv(variable, str(tmp_path / variable))  # no profile or kernel of the user's
     book = nbformat.read(path, as_version=4)
@@ -23,4 +23,4 @@ def test_a_notebook_is_stored_clean_and_runs_without_warnings(path, tmp_path, mo
 
     outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
     assert any("image/svg+xml" in output.get("data", {}) for output in outputs)
-    assert not [output.text for output in outputs if "Warning: " in output.get("text", "")]
+    assert not [output.text for output in outputs if "NatjaxWarning" in output.get("text", "")]

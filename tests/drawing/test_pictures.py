@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import natjax as nj
 from natjax import drawing
-from natjax.drawing import notebook
 from natjax.search.progress import Progress
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -213,12 +212,12 @@ def test_without_the_extra_the_error_names_it(no_extra):
 
 
 def test_a_network_displays_as_its_graph():
-    bundle = notebook.display(star(["<b>"]))
+    bundle = star(["<b>"])._repr_mimebundle_(include=None, exclude=None)
     assert "<b>" in lines(ElementTree.fromstring(bundle["image/svg+xml"]))
 
 
 def test_without_the_extra_a_network_displays_as_text_in_a_table(no_extra):
     cells, parser = [], HTMLParser()
     parser.handle_data = cells.append
-    parser.feed(notebook.display(star(AWKWARD, states=["<u>", "&"]))["text/html"])
+    parser.feed(star(AWKWARD, states=["<u>", "&"])._repr_mimebundle_()["text/html"])
     assert {*AWKWARD, ", ".join(AWKWARD), "<u>, &", "nat"} <= set(cells)
