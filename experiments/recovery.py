@@ -109,7 +109,7 @@ def draw(name, title, measure, sizes, controls):
     figure.suptitle(title)
     panels = dict(zip(["Hamming distance", "F1"], figure.subplots(1, 2), strict=True))
     for size in sizes:
-        sources = [truth.rank2_source(size, seed) for seed in SEEDS[:5]]
+        sources = [truth.rank2_source(size, seed) for seed in SEEDS[:4]]
         means = [pd.DataFrame([measure(from_truth(s), s, c) for s in sources]).mean() for c in controls]
         for column, panel in panels.items():
             panel.plot(controls, [mean[column] for mean in means], marker="o", label=f"{size} variables")
@@ -121,7 +121,7 @@ def draw(name, title, measure, sizes, controls):
 
 
 def figures():
-    sizes, controls = ([10], [-3, -2]) if quick else ([10, 14, 18], np.arange(-3.75, -1.7, 0.25))
+    sizes, controls = ([10], [-3, -2]) if quick else ([12, 17], np.arange(-3.5, -1.9, 0.25))
     draw("recovery_queries.png", "The skeleton, from queries of 1,000 draws", by_queries, sizes, controls)
     sizes, controls = ([20], [0, 2]) if quick else ([20, 40, 60], np.arange(-1, 3.1, 0.5))
     draw("recovery_blankets.png", "Markov blankets, from observations", by_observations, sizes, controls)

@@ -10,6 +10,7 @@ from natjax.recovery.black_box import BlackBox, Question
 from natjax.recovery.fourier import degree_two_count
 from natjax.recovery.l1 import L1Solution, solve_padded
 from natjax.recovery.terminal import Evidence, examine, noise_radius
+from natjax.solvers.batching import bucket
 
 _PASSING_DRAWS = 1000
 """With fewer draws than this behind an answer, a test makes up for them with more queries."""
@@ -44,7 +45,8 @@ class Examiner:
         self._width = max(self._width, 16 * math.ceil(max(len(q.given) for q in questions) / 16))
         drawn = [self.box.draw(question, self._first(len(question.given))) for question in questions]
         problems = [(rows, values, noise_radius(values, self.draws)) for rows, values in drawn]
-        solved = solve_padded(problems, (self._first(self._width), self._width), _L1_TOLERANCE, _L1_STEPS)
+        height = bucket(self.per_test, 64, 2) if self.per_test else self._first(self._width)
+        solved = solve_padded(problems, (height, self._width), _L1_TOLERANCE, _L1_STEPS)
         return [examine(*case, self.draws) for case in zip(questions, drawn, solved, strict=True)]
 
     def pursue(self, evidence: Evidence, effort: int = 1) -> Evidence:

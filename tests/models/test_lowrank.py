@@ -182,3 +182,17 @@ def test_shapes_with_no_low_rank_model():
     ] * 4
     with pytest.raises(nj.OptionError, match="2 or more"):
         LowRankLearner(rank=1)
+
+
+@pytest.mark.parametrize(
+    "tiered", [True, pytest.param(False, marks=pytest.mark.xfail(reason="the search leaves y as the parent"))]
+)
+def test_learning_chooses_it_for_a_ten_parent_sum_and_predicts_better(tiered):
+    causes = [nj.Node(f"c{i}", [0, 1], model=nj.Table([0.5, 0.5])) for i in range(10)]
+    model = nj.LowRank.from_linear(0.49, np.resize([0.095, -0.095], 10))
+    source = nj.Network([*causes, nj.Node("y", [0, 1], [cause.name for cause in causes], model=model)])
+    train, test = source.sample(10_000, seed=1), source.sample(50_000, seed=2)
+    tiers = [source.variables[:-1], ["y"]] if tiered else None
+    net, without = nj.learn(train, tiers=tiers), nj.learn(train, tiers=tiers, models=("table", "nat"))
+    assert (net["y"].model.kind, len(net["y"].parents)) == ("lowrank", 10)
+    assert net.log_prob(test).mean() > without.log_prob(test).mean()
