@@ -50,7 +50,8 @@ class Moments(NamedTuple):
         position = {name: i for i, name in enumerate(self.names)}
         linked = self._linked([position[name] for name in among], level)
         return {
-            name: [among[i] for i in np.flatnonzero(row)] for name, row in zip(among, linked, strict=True)
+            name: [among[i] for i in np.flatnonzero(row).tolist()]
+            for name, row in zip(among, linked, strict=True)
         }
 
     def _linked(self, kept: list[int], level: float) -> Bool[np.ndarray, "kept kept"]:

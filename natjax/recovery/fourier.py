@@ -37,7 +37,7 @@ def table_rank(table: Any, *, tolerance: float = 1e-9) -> int:
         raise DataError("A table needs finite numbers, in the shape (*parent sizes, own size).")
     parents = values.shape[:-1]
     coefficients = np.fft.fftn(values, axes=range(len(parents)), norm="forward")
-    degree = sum(frequency > 0 for frequency in np.indices(parents, sparse=True))
+    degree = sum(map(np.sign, np.indices(parents, sparse=True)))
     return 1 + int(np.max(degree * (abs(coefficients).max(axis=-1) > tolerance)))
 
 
