@@ -44,7 +44,7 @@ class GradientLearner(Learner):
 def _fit(task: Task, result: tuple[LocalModel, np.ndarray], loss: Loss) -> Fit:
     """The log loss is summed again in float64, since float32 cannot tell close fits to many rows apart."""
     model, value = jax.tree.map(np.float64, result)
-    return Fit(model, model.data_length(task.records) if loss is log_loss else float(value))
+    return Fit(model, model.log_loss(task.records) if loss is log_loss else float(value))
 
 
 @cache
