@@ -23,4 +23,4 @@ def test_a_notebook_is_stored_clean_and_runs(path, tmp_path, monkeypatch):
 
     outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
     assert any("image/svg+xml" in output.get("data", {}) for output in outputs)
-    assert not [output.text for output in outputs if "NatjaxWarning" in output.get("text", "")]
+    assert not [output.text for output in outputs if "Warning: " in output.get("text", "")]

@@ -14,7 +14,8 @@ from natjax.search.survey import Surveyor
 LEAST_GAIN = 1e-4
 """Nats. A smaller gain is rounding, which differs between devices."""
 BAND = 0.5
-LATE = 1
+PATIENCE = 3
+TRUST = 0.2
 
 Toggle: TypeAlias = tuple[int, int]
 """A (child, parent) arc that appears or disappears."""
@@ -37,6 +38,7 @@ class Climber:
         self.on_round, self.one_at_a_time = on_round, False
         count = len(constraints.allowed)
         self._gain = np.zeros((count, count))
+        self._trust = np.ones((count, count), np.float32)
         self._shown: list[tuple[Family, float] | None] = [None] * count
 
     def climb(self, dag: Dag, reverse: bool = True) -> None:
@@ -56,13 +58,22 @@ class Climber:
             self._fit(dag, list(waiting.values()))
             self.on_round()
 
+    def look_again(self, dag: Dag, optimism: float) -> None:
+        self.surveyor.optimism = optimism
+        for family in dag.families:
+            if family.winner.compact:
+                family.near, family.failures = None, 0
+
     def _best_moves(self, dag: Dag, reverse: bool, refused: set[tuple[Toggle, ...]]) -> list[Move]:
         stale = [
             f
             for f, shown in zip(dag.families, self._shown, strict=True)
             if shown != (f, f.length) or f.near is None
         ]
-        self.surveyor.survey(stale)
+        fresh = [family for family in stale if family.near is None]
+        self.surveyor.survey(fresh)
+        for family in fresh:
+            self._discount(family)
         for family in stale:
             assert family.near is not None
             may = self.constraints.may_toggle(family)
@@ -74,13 +85,27 @@ class Climber:
             gains[
                 [(toggle,) in refused for toggle in zip(children.tolist(), parents.tolist(), strict=True)]
             ] = 0
-        against = dag.arc[parents, children] & reverse
+        # Estimates make many an arc look worth reversing, so those that need fits wait for the other moves.
+        against = dag.arc[parents, children] & (reverse and not (self.surveyor.is_optimistic and gains.any()))
         moves = self._reversals(dag, parents[against], children[against], refused)
         least = max(BAND * max([gains.max(initial=0), *(move.gain for move in moves)]), LEAST_GAIN)
         best = (part[gains >= least].tolist() for part in (gains, children, parents))
         moves += [Move(gain, ((child, parent),)) for gain, child, parent in zip(*best, strict=True)]
         moves = sorted((m for m in moves if m.gain >= least), key=lambda move: -round(move.gain / LEAST_GAIN))
         return moves[:1] if self.one_at_a_time else moves
+
+    def _discount(self, family: Family) -> None:
+        """Scale each addition's estimate by how far the last one for that arc came true."""
+        doubted = np.flatnonzero(self._trust[family.child] < 1)
+        doubted = (
+            doubted[np.isfinite(family.near[doubted]) & ~np.isin(doubted, family.parents)]
+            if len(doubted)
+            else doubted
+        )
+        price = self.families.code.graph(1)
+        family.near[doubted] += (family.length - family.near[doubted] + price) * (
+            1 - self._trust[family.child, doubted]
+        )
 
     def _reversals(self, dag: Dag, children: np.ndarray, parents: np.ndarray, refused: set) -> list[Move]:
         gains = self._gain[children, parents] + self._gain[parents, children]
@@ -90,9 +115,7 @@ class Climber:
         ):
             move = Move(gain, ((child, parent), (parent, child)))
             if move.toggles not in refused and dag.can_reverse(child, parent):
-                # Two optimistic estimates make nearly every arc look worth reversing, so these come last.
-                is_late = LATE and self.surveyor.is_optimistic and self._unsure(dag, move)
-                moves.append(move._replace(gain=min(gain, 1.0)) if is_late else move)
+                moves.append(move)
         return moves
 
     def _unsure(self, dag: Dag, move: Move) -> list[Toggle]:
@@ -114,8 +137,25 @@ class Climber:
                 Request(child, like.toggled(parent), like, like.length - self._gain[child, parent] + gain)
             )
         for ((child, parent), _), found in zip(wanted, self.families.evaluate(requests), strict=True):
-            dag.families[child].near[parent] = found.bound  # type: ignore[index]
-            self._gain[child, parent] = dag.families[child].length - found.bound
+            family = dag.families[child]
+            hoped, price = self._gain[child, parent], self.families.code.graph(1)
+            family.near[parent] = found.bound
+            self._gain[child, parent] = gain = family.length - found.bound
+            if self.surveyor.is_optimistic and parent not in family.parents:
+                if TRUST and hoped > 0:
+                    self._trust[child, parent] = np.clip(
+                        self._trust[child, parent] * (gain + price) / (hoped + price), TRUST, 1
+                    )
+                family.failures += gain < LEAST_GAIN and hoped > 0 and not dag.arc[parent, child]
+                if family.failures >= PATIENCE * max(1, self.families.objective.effort):
+                    for other in np.flatnonzero(self._gain[child] > 0).tolist():
+                        if (
+                            other not in family.parents
+                            and not dag.arc[other, child]
+                            and self._unsure(dag, Move(0, ((child, other),)))
+                        ):
+                            family.near[other] = math.inf
+                    self._shown[child] = None
 
     def _apply(self, dag: Dag, move: Move) -> bool:
         """Make the move if the limits allow it. One that an earlier move has made cyclic is just dropped."""

@@ -1,6 +1,7 @@
 """Counting groups of rows against every state of every variable, on the device."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -10,15 +11,24 @@ from jaxtyping import Array, Float, Int
 
 from natjax.data import Dataset
 from natjax.data.records import family_weights
+from natjax.solvers import devices
 from natjax.solvers.batching import bucket, run_batched
 
-_TILE = 128
+_ROWS_AT_ONCE = 1 << 14
 
 
 class Counts(NamedTuple):
     by_column: Float[np.ndarray, "groups states columns"]
     """The rows in each group and state of the child that have each state of each variable."""
     totals: Float[np.ndarray, "groups states"]
+
+
+class _Case(NamedTuple):
+    work: Int[Array, "3 rows"]
+    """For each row to be counted: its position, its cell and its weight."""
+    rows: Int[Array, ""]
+    cells: Array
+    """Only its length matters."""
 
 
 class Counter:
@@ -34,66 +44,71 @@ class Counter:
         self._widths = [int((sizes > state).sum()) for state in range(sizes.max())]
         self.variable = np.concatenate([order[:width] for width in self._widths])
         """The variable of each column of the counts."""
-        state = np.repeat(np.arange(len(self._widths)), self._widths)
-        stored = np.zeros((_room(len(data), _TILE), _room(len(state) - len(sizes), 32)), np.int8)
-        for start in range(0, len(data), 1 << 14):
-            block = data.codes[start : start + (1 << 14), self.variable[len(sizes) :]] == state[len(sizes) :]
-            stored[start : start + len(block), : block.shape[1]] = block
-        self._stored = jax.device_put(stored)
-        whole = data.weights is None or (data.weights == np.round(data.weights)).all()
-        self._scale = 1.0 if whole and data.total < 2**30 else 2**30 / (data.total + len(data))
+        is_whole = data.weights is None or (data.weights == np.round(data.weights)).all()
+        self._scale = 1.0 if is_whole and data.total < 2**30 else 2**30 / data.total
+        self._tile = _ROWS_AT_ONCE if devices.is_accelerated() else 256
+        self._room = _room(len(data), self._tile)
 
     def count(self, groupings: Sequence[tuple[int, Int[np.ndarray, " rows"]]]) -> list[Counts]:
-        """The counts for each child and grouping of the rows."""
-        cases, totals = zip(*(self._case(child, groups) for child, groups in groupings), strict=True)
-        found = run_batched(_count, cases, shared=(self._stored,))
-        return [
-            Counts(self._complete(counts, total.ravel()).reshape(*total.shape, -1), total / self._scale)
-            for counts, total in zip(found, totals, strict=True)
-        ]
+        """The counts for each child and grouping of the rows. The fullest cell is found by subtraction."""
+        cases, totals = [], []
+        for child, groups in groupings:
+            size, weights = self.data.sizes[child], self._whole(family_weights(self.data, child))
+            cells = groups * size + self.data.codes[:, child]
+            totals.append(np.bincount(cells, weights, (groups.max() + 1) * size).reshape(-1, size))
+            cases.append(self._case(cells, weights, totals[-1].argmax(), totals[-1].size))
+        found = run_batched(_count, cases, self._tile, shared=(self._indicators,))
+        return [self._complete(*pair) for pair in zip(found, totals, strict=True)]
 
-    def _case(self, child: int, groups: np.ndarray) -> tuple[tuple, np.ndarray]:
-        size, weights = self.data.sizes[child], family_weights(self.data, child)
-        cells = groups * size + self.data.codes[:, child]
-        weights = np.ones(len(cells)) if weights is None else np.round(weights * self._scale)
-        totals = np.bincount(cells, weights, (groups.max() + 1) * size)
-        work = np.zeros((3, len(self._stored)), np.int32)
-        work[0, : len(cells)], work[1, : len(cells)], work[2, : len(cells)] = (
-            np.arange(len(cells)),
-            cells,
-            weights,
-        )
-        return (
-            work,
-            np.int32(-(-len(cells) // _TILE)),
-            np.zeros(bucket(len(totals), 16, 4), np.int8),
-        ), totals.reshape(-1, size)
+    @cached_property
+    def _indicators(self) -> Int[Array, "rows columns"]:
+        codes, first = self.data.codes, self._widths[0]
+        state = np.repeat(np.arange(len(self._widths), dtype=codes.dtype), self._widths)[first:]
+        stored = np.zeros((self._room, _room(len(state), 32)), np.int8)
+        for start in range(0, len(codes), _ROWS_AT_ONCE):
+            block = codes[start : start + _ROWS_AT_ONCE, self.variable[first:]] == state
+            stored[start : start + len(block), : len(state)] = block
+        return devices.everywhere(stored)
 
-    def _complete(self, stored: np.ndarray, totals: np.ndarray) -> Float[np.ndarray, "cells columns"]:
-        counts, start = np.empty((len(totals), len(self.variable))), self._widths[0]
-        counts[:, :start], counts[:, start:] = (
-            totals[:, None],
-            stored[: len(totals), : counts.shape[1] - start],
-        )
+    @cached_property
+    def _column_totals(self) -> Int[np.ndarray, " columns"]:
+        case = self._case(np.zeros(len(self.data), np.int32), self._whole(self.data.weights), 1, 1)
+        return run_batched(_count, [case], self._tile, shared=(self._indicators,))[0][0]
+
+    def _whole(self, weights: np.ndarray | None) -> np.ndarray | None:
+        return weights if weights is None or self._scale == 1 else np.round(weights * self._scale)
+
+    def _case(self, cells: np.ndarray, weights: np.ndarray | None, spared: int, count: int) -> _Case:
+        # With interventions each family has its own rows, so no cell can be found by subtraction.
+        rows = np.flatnonzero(cells != (spared if self.data.forced is None else -1))
+        work = np.zeros((3, self._room), np.int32)
+        work[0, : len(rows)], work[1, : len(rows)] = rows, cells[rows]
+        work[2, : len(rows)] = 1 if weights is None else weights[rows]
+        return _Case(work, np.int32(len(rows)), np.zeros(bucket(count, 16, 4), np.int8))
+
+    def _complete(self, stored: np.ndarray, totals: np.ndarray) -> Counts:
+        counts, start = np.empty((totals.size, len(self.variable))), self._widths[0]
+        counts[:, :start], later = totals.reshape(-1, 1), counts[:, start:]
+        later[:] = stored[: len(later), : later.shape[1]]
+        if self.data.forced is None:
+            later[totals.argmax()] = self._column_totals[: later.shape[1]] - later.sum(axis=0)
         for width in self._widths[1:]:
             counts[:, :width] -= counts[:, start : start + width]
             start += width
-        return counts if self._scale == 1 else counts / self._scale
+        counts /= self._scale
+        return Counts(counts.reshape(*totals.shape, -1), totals / self._scale)
 
 
 def _room(size: int, least: int) -> int:
-    """A padded size, at most a quarter too large, so that like data sets share their compilations."""
-    step = max(least, bucket(size) // 8)
+    """A padded size, at most half too large, so that like data sets share their compilations."""
+    step = max(least, bucket(size) // 4)
     return max(1, -(-size // step)) * step
 
 
-def _count(
-    case: tuple[Array, Array, Array], stored: Int[Array, "rows columns"]
-) -> Int[Array, "cells columns"]:
-    work, tiles, cells = case
+def _count(case: _Case, indicators: Int[Array, "rows columns"], tile: int) -> Int[Array, "cells columns"]:
+    def add(done: Array, counts: Array) -> Array:
+        rows, cell, weight = jax.lax.dynamic_slice_in_dim(case.work, done * tile, tile, axis=1)
+        return counts.at[cell].add(indicators[rows] * weight[:, None], mode="promise_in_bounds")
 
-    def add(tile: Array, counts: Array) -> Array:
-        rows, cell, weight = jax.lax.dynamic_slice_in_dim(work, tile * _TILE, _TILE, axis=1)
-        return counts.at[cell].add(stored[rows] * weight[:, None], mode="promise_in_bounds")
-
-    return jax.lax.fori_loop(0, tiles, add, jnp.zeros((len(cells), stored.shape[1]), jnp.int32))
+    counts = jnp.zeros((len(case.cells), indicators.shape[1]), jnp.int32)
+    return jax.lax.fori_loop(0, (case.rows + tile - 1) // tile, add, counts)

@@ -27,17 +27,17 @@ def hidden_colliders(dag: Dag, information: Float[np.ndarray, "variables variabl
         others = others[others != hub]
         seen = information[np.ix_(children, others)]
         expected = np.outer(information[hub, children], information[hub, others]) * 2 / rows
-        is_odd = (expected > EXP) & (expected > RATIO * seen) | dag.arc[np.ix_(children, others)] & (
-            information[hub, others] > RATIO * seen
-        )
-        causes = np.array(children)[is_odd.any(axis=1)]
+        is_telling = (expected > EXP) | dag.arc[np.ix_(children, others)]
+        is_telling &= others != np.array(children)[:, None]
+        votes = np.where(expected > RATIO * seen, 1, -1) * is_telling
+        causes = np.array(children)[is_telling.any(axis=1) & (votes.sum(axis=1) >= 0)]
         if len(causes):
             # A child that lies above one of them must turn too, or there would be a cycle.
             turns[hub] = [child for child in children if dag.ancestor[causes, child].any()]
     return turns
 
 
-RATIO = 2
+RATIO = 3
 EXP = 2
 
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from natjax.models import LocalModel
 from natjax.models.learning import Fit, Learner, Objective, Task
 from natjax.search.code import Code
 from natjax.search.journal import Journal
+
+Key: TypeAlias = tuple[int, tuple[int, ...]]
 
 
 @dataclass(eq=False)
@@ -27,6 +30,7 @@ class Family:
     length: float = math.inf
     winner: Learner | None = None
     polished: bool = False
+    failures: int = 0
     near: np.ndarray | None = None
     """For each variable, the length expected were it added as a parent, or removed."""
 
@@ -70,12 +74,12 @@ class Families:
     ) -> None:
         self.journal = journal
         self.data, self.learners, self.objective, self.code = data, learners, objective, code
-        self.known: dict[tuple[int, tuple[int, ...]], Family] = {}
+        self.known: dict[Key, Family] = {}
 
     def evaluate(self, requests: Sequence[Request], thorough: bool = False) -> list[Family]:
         """The families, each fitted by every learner that could bring it under its ceiling."""
         records: dict[Family, Records] = {}
-        self._meet([key for key in dict.fromkeys(r[:2] for r in requests) if key not in self.known], records)
+        self._meet({r[:2]: r.like for r in requests if r[:2] not in self.known}, records, thorough)
         found = [self.known[request[:2]] for request in requests]
         # A table larger than the data is tried last, when a compact model has nearly always ruled it out.
         for most in self.data.total, math.inf:
@@ -112,16 +116,22 @@ class Families:
                 family.near[list(family.parents)] -= 2 * change
 
     def polish(self, families: Iterable[Family], is_allowed: Callable[[], bool]) -> None:
-        """Fit again, thoroughly, each compact model in contention. It is undone unless the result is allowed."""
+        """Fit again, thoroughly, each kind of compact model. It is undone unless the result is allowed."""
         families = [family for family in families if not family.polished]
+        records: dict[Family, Records] = {}
         before = [(dict(family.fits), family.length, family.winner) for family in families]
-        for learner in filter(lambda learner: learner.compact, self.learners):
+        for learner in filter(lambda learner: learner.compact, self.learners[::-1]):
             asked = {
                 family: Request(family.child, family.parents, family)
                 for family in families
-                if learner in family.fits
+                if self.least_price(learner, self.shape(family)) < family.length
+                and (
+                    learner not in family.fits
+                    or family.winner in (learner, self.learners[0])
+                    or self.length(family.fits[learner]) < family.length + 3
+                )
             }
-            self._fit(learner, asked, {}, thorough=True)
+            self._fit(learner, asked, records, thorough=True)
         is_kept = not families or is_allowed()
         for family, old in zip(families, before, strict=True):
             family.polished = True
@@ -139,6 +149,13 @@ class Families:
     def length(self, fit: Fit) -> float:
         return fit.loss + sum(self.code.parts(fit.model))
 
+    def contenders(self, like: Family | None, shape: Sequence[int]) -> list[Learner]:
+        """Tables, and one compact kind: that of a like family, or else the first. The others wait for `polish`."""
+        compact = [learner for learner in self.learners if learner.compact]
+        compact.sort(key=lambda learner: like is None or learner != like.winner)
+        able = (learner for learner in compact if self.least_price(learner, shape) < math.inf)
+        return [learner for learner in self.learners if not learner.compact] + list(islice(able, 1))
+
     def least_price(self, learner: Learner, shape: Sequence[int]) -> float:
         """The least that the arcs and the model of a family can cost."""
         parameters = learner.least_parameters(shape)
@@ -149,14 +166,16 @@ class Families:
     def shape(self, family: Family) -> tuple[int, ...]:
         return tuple(self.data.sizes[variable] for variable in (*family.parents, family.child))
 
-    def _meet(self, keys: list[tuple[int, tuple[int, ...]]], records: dict[Family, Records]) -> None:
+    def _meet(self, keys: dict[Key, Family | None], records: dict[Family, Records], thorough: bool) -> None:
         """Enter new families, with the bounds that their full tables give."""
         new = [Family(*key) for key in keys]
         least = [-math.inf] * len(new)
         if new and self.objective.is_likelihood:
             least = self.journal.remember(lambda: [self._records(f, records).least_loss() for f in new])
-        for key, family, loss in zip(keys, new, least, strict=True):
-            prices = {learner: self.least_price(learner, self.shape(family)) for learner in self.learners}
+        for (key, like), family, loss in zip(keys.items(), new, least, strict=True):
+            shape = self.shape(family)
+            learners = self.learners if thorough else self.contenders(like, shape)
+            prices = {learner: self.least_price(learner, shape) for learner in learners}
             family.bounds = {learner: loss + price for learner, price in prices.items() if price < math.inf}
             self.known[key] = family
 

@@ -39,7 +39,7 @@ def listening(progress: bool | Listener | None) -> Iterator[Listener]:
     if callable(progress):
         yield progress
         return
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     hidden, delay = (None, _QUIET_SECONDS) if progress is None else (not progress, 0)
     with tqdm(desc="Learning", unit=" rounds", disable=hidden, delay=delay, leave=False) as bar:

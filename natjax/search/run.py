@@ -18,6 +18,9 @@ from natjax.search.survey import Surveyor
 Watcher = Callable[[str, Sequence[Family]], None]
 
 
+LOOK = 1.5
+
+
 class Search:
     """`watch` is told the stage and the best families after every round."""
 
@@ -52,9 +55,11 @@ class Search:
 
     def polish(self) -> None:
         """Fit each family thoroughly, and climb on from there."""
-        for _ in range(3):
+        for turn in range(3):
             self.stage = "polishing"
             self.families.polish(self.dag.families, lambda: self.climber.constraints.admits(self.dag))
+            if turn == 0 and LOOK:
+                self.climber.look_again(self.dag, LOOK)
             self.climb()
 
     def escape(self) -> None:

@@ -20,7 +20,10 @@ from natjax.search.families import Families, Family
 _CELLS_AT_ONCE = 1 << 22
 _MOST_RECORDS = 36
 """With more records than this, a compact family's rows are grouped by what its model predicts."""
-OPT = 1.5
+OPT = 0
+TREE = 1
+LEAK = 1
+NOISE = 0.5
 DEL = 1.0
 
 
@@ -40,6 +43,7 @@ class _View(NamedTuple):
 class Surveyor:
     def __init__(self, families: Families, counter: Counter) -> None:
         self.families, self.data, self.counter = families, families.data, counter
+        self.optimism = 0.0
         self.bounds_only = False
         """Whether to give lengths that no model can beat, so that the best move is never missed."""
         self._sizes = np.array(self.data.sizes)
@@ -116,7 +120,7 @@ class Surveyor:
         loss, gain = self._losses(counts)
         least = loss + view.offset if view.is_by_record else None
         near, hope = np.full(len(loss), math.inf), None
-        for learner in families.learners:
+        for learner in families.contenders(family, (2, *shape)):
             prices = [families.least_price(learner, (size, *shape)) for size in self._distinct_sizes.tolist()]
             if min(prices) == math.inf:
                 continue
@@ -125,8 +129,16 @@ class Surveyor:
                 hope = self._hopes(counts, gain) if hope is None else hope
                 own = families.least_price(learner, shape)
                 length = families.length(family.fits[learner]) if learner in family.fits else family.length
-                expected = (length - own if own < math.inf else family.fit.loss) - hope
-                expected = expected if least is None else np.maximum(expected, least)
+                baseline = families.code.price(shape[-1] - 1, 0)
+                expected = (length - own if own < math.inf else family.fit.loss + baseline) - hope
+                if least is not None:
+                    spare = np.count_nonzero(counts.totals) * (1 - 1 / shape[-1]) * self._sizes - (
+                        sum(shape[:-1]) - len(shape) + 1 + self._sizes
+                    ) * (shape[-1] - 1)
+                    expected = np.maximum(
+                        expected, least + LEAK * baseline + NOISE * np.maximum(spare, 0) / 2
+                    )
+                expected = expected + TREE
             if expected is not None:
                 near = np.minimum(near, expected + np.array(prices)[self._size_class])
         return near
@@ -136,7 +148,7 @@ class Surveyor:
         main = np.maximum(np.bincount(self.counter.variable, statistics.main_effects(*counts)), 0)
         groups, states = np.count_nonzero(counts.totals.any(axis=1)), counts.totals.shape[1]
         return np.maximum(
-            main + OPT * np.sqrt(main), gain - (groups - 1) * (states - 1) * (self._sizes - 1) / 2
+            main + self.optimism * np.sqrt(main), gain - (groups - 1) * (states - 1) * (self._sizes - 1) / 2
         )
 
     def _removals(self, view: _View) -> list[float]:

@@ -21,6 +21,7 @@ from natjax.models.nat.fitting.likelihood import (
     statistics,
 )
 from natjax.models.nat.fitting.placing import assess
+from natjax.solvers.batching import small_loops
 from natjax.solvers.descent import descend
 from natjax.solvers.losses import Loss
 from natjax.solvers.scoring import ROUNDING, differences, fisher_scoring, normalise, tails
@@ -53,6 +54,7 @@ class Outcome(NamedTuple):
     """The loss, with the prior's term and the price of the tree and of the inactive states."""
 
 
+@small_loops
 def grow(case: tuple[Family, Guess, Plan]) -> Outcome:
     """The best NAT found from a guess, which may lack some leaves."""
     family, start, plan = case
@@ -130,7 +132,7 @@ def _relocate(family: Family, plan: Plan, best: Outcome, leaf: Array) -> tuple[G
 
     fitted = places.tails[:, inactive, :, place].T
     amounts = jnp.stack(
-        [jnp.broadcast_to(np.arange(fitted.shape[1]) != inactive, fitted.shape), fitted], axis=1
+        [jnp.broadcast_to(np.arange(fitted.shape[1]) != inactive, fitted.shape), fitted], axis=2
     )
     before = tails(guess.probs)
     moved = before + places.drift - (places.response[..., place] * amounts[:, None]).sum(axis=(2, 3))

@@ -12,6 +12,7 @@ from natjax.models.nat.fitting.drafts import Draft
 from natjax.models.nat.fitting.hunches import Hunches
 from natjax.models.nat.fitting.likelihood import Family, Guess
 from natjax.models.nat.trees import DIRECT, DUAL, LEAK, Leaf, Tree
+from natjax.solvers import devices
 from natjax.solvers.batching import bucket, pad
 
 
@@ -28,14 +29,18 @@ class Packer:
             leaf: slice(end - n, end) for leaf, n, end in zip(self.leaves, widths, ends, strict=True)
         }
         self.slot_room = bucket(ends[-1], 8)
-        self.room = min(self.slot_room, bucket(len(self.leaves), 16))
+        self.room = min(self.slot_room, bucket(len(self.leaves), max(8, self.slot_room // 2)))
         self.level_room = bucket(self.levels - 1) + 1
         self.slot_leaf = pad(np.repeat(np.arange(len(widths)), widths), [self.slot_room], ABSENT, np.int32)
         parents, counts = task.records
         self.totals = counts.sum(axis=1)
         self.tile = 32 if self.slot_room == 8 else 128 if self.slot_room == 16 else 256
+        if devices.is_accelerated():
+            self.tile = bucket(len(counts), 128, 4)
         self.tiles = max(1, -(-len(counts) // self.tile))
-        self.tile_room = bucket(self.tiles, 4 if self.slot_room == 8 else 32, 4)
+        self.tile_room = (
+            1 if devices.is_accelerated() else bucket(self.tiles, 4 if self.slot_room == 8 else 64, 4)
+        )
         self.codes = self._tiled(np.vstack([np.ones(len(parents), np.int8), parents.T]), self.room, np.int8)
         self.inactive_price = self._inactive_price(hunches)
 
@@ -84,7 +89,10 @@ class Packer:
 
     def _inactive_price(self, hunches: Hunches) -> Float[np.ndarray, "leaves states"]:
         """A common state is the likelier to be inactive, which also makes ties independent of spelling."""
-        rows = np.zeros((self.room, bucket(max(self.sizes), 3)), np.float32)
+        rows = np.zeros(
+            (self.room, (2 if max(self.sizes) == 2 and self.slot_room > 8 else bucket(max(self.sizes), 3))),
+            np.float32,
+        )
         rows[np.arange(rows.shape[1]) < pad(np.array([1, *self.sizes]), [self.room])[:, None]] = (
             np.append(0, hunches.seen.sum(axis=1)) + 1
         )

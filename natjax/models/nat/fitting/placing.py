@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
 from natjax.models.nat.fitting.circuit import Circuit, backward, forward
@@ -39,38 +39,46 @@ class Places(NamedTuple):
     """The leaf's tail in each of its states."""
     drift: Float[Array, "cuts slots"]
     """How the other tails would move if the leaf stayed out."""
-    response: Float[Array, "cuts slots 2 states places"]
+    response: Float[Array, "cuts slots states 2 places"]
     """How far they move back for each unit of shift and of scale."""
 
 
 def assess(family: Family, guess: Guess, rest: Circuit, leaf: Int[Array, ""]) -> Places:
     """Test `leaf` in every place of `rest`, which is the circuit of `guess` without it."""
     current = tails(guess.probs)
-    information, pull, cross, own, aim = _moments(family, guess, rest, leaf)
+    known, cross, own = _moments(family, guess, rest, leaf)
     (cuts, slots), states = current.shape, own.shape[1]
     # The ridge stands in for the bounds on a tail, which least squares does not know.
     ridge = 2 / jnp.maximum(current * (1 - current), 1e-4)
-    factor = jnp.linalg.cholesky(information + ridge[:, :, None] * np.eye(slots, dtype=np.float32))
-    whiten = solve_triangular(
-        factor, jnp.broadcast_to(jnp.eye(slots, dtype=factor.dtype), factor.shape), lower=True
-    )
-    inverse = jnp.einsum("cki,ckj->cij", whiten, whiten, precision="highest")
-    drift = (inverse * pull[:, None]).sum(axis=-1)
-    response = jnp.einsum("cij,cajfp->cifap", inverse, cross, precision="highest")
-    gram = jnp.where(
-        np.eye(states, dtype=bool)[:, None, :, None, None], own.transpose(2, 1, 3, 0, 4)[:, :, :, None], 0
-    )
-    gram -= (
-        cross.transpose(2, 3, 1, 0, 4)[:, :, :, None, None] * response.transpose(1, 2, 3, 0, 4)[:, None, None]
-    ).sum(axis=0)
-    aim = (aim - (cross * drift[:, None, :, None, None]).sum(axis=2)).transpose(2, 1, 0, 3)
-    loss, fitted = _bounded_least_squares(gram, aim)
+    inverse = _inverse(known[:, :, :-1] + ridge[:, :, None] * np.eye(slots, dtype=np.float32))
+    drift = (inverse * known[:, None, :, -1]).sum(axis=-1)
+    by_slot = cross[:, :-1].reshape(cuts, slots, -1)
+    response = jnp.matmul(inverse, by_slot, precision="highest").reshape(cross[:, :-1].shape)
+
+    def allow_for(slot: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        part = cross[:, slot]
+        return sums[0] - part[:, :, :, None, None] * response[:, slot, None, None], sums[1] - part * drift[
+            :, slot, None, None, None
+        ]
+
+    gram = jnp.where(np.eye(states, dtype=bool)[:, None, :, None, None], own[:, :, :, None], 0)
+    gram, aim = jax.lax.fori_loop(0, (family.slot_leaf >= 0).sum(), allow_for, (gram, cross[:, -1]))
+    loss, fitted = _bounded_least_squares(gram.transpose(2, 1, 4, 3, 0, 5), aim.transpose(2, 1, 0, 3))
     real = np.arange(1, cuts + 1)[:, None] < family.levels
     return Places(jnp.where(real, loss, 0).sum(axis=1), fitted, drift, response)
 
 
-def _moments(family: Family, guess: Guess, rest: Circuit, leaf: Array) -> tuple[Array, ...]:
-    """Weighted products of the Jacobian, the residual, and each place's shift and scale by the leaf's state."""
+def _inverse(matrices: Float[Array, "cuts n n"]) -> Float[Array, "cuts n n"]:
+    identity = jnp.broadcast_to(np.eye(matrices.shape[-1], dtype=np.float32), matrices.shape)
+    return cho_solve((jax.lax.linalg.cholesky(matrices, symmetrize_input=False), True), identity)
+
+
+def _moments(family: Family, guess: Guess, rest: Circuit, leaf: Array) -> tuple[Array, Array, Array]:
+    """Weighted products of the basis, which is the Jacobian and then the residual, and of the places' terms.
+
+    They are the basis with itself, `[cuts, slots, basis]`; with shift and scale in each of the leaf's states,
+    `[cuts, basis, states, 2, places]`; and those with each other, `[cuts, states, 2, 2, places]`.
+    """
     whole, part = lay_out(family, guess.circuit, guess.inactive), lay_out(family, rest, guess.inactive)
     by_state = state_tails(family, whole, tails(guess.probs))
     nodes, (_, states, cuts) = np.arange(len(rest.above), dtype=np.int32), by_state.shape
@@ -84,24 +92,30 @@ def _moments(family: Family, guess: Guess, rest: Circuit, leaf: Array) -> tuple[
         residual = (tails(counts) / jnp.maximum(total, 1e-30) - base)[:, None]
         offsets, slopes = backward(part.wiring, values, nodes)
         known = jacobian(family, part, slopes[family.slot_leaf], codes)
-        lift = family.floor + (1 - family.floor) * offsets - base
-        slopes, off = slopes * (1 - family.floor), values < 0
-        shift = jnp.concatenate([jnp.where(off, lift, 0), lift]).transpose(1, 0, 2)
-        scale = jnp.concatenate([jnp.where(off, 1, 1 - values) * slopes, jnp.where(off, 1, values) * slopes])
-        scale = scale.transpose(1, 0, 2)
+        lift, slopes = family.floor + (1 - family.floor) * offsets - base, slopes * (1 - family.floor)
+        lift, slopes, values = (each.transpose(1, 0, 2)[:, None] for each in (lift, slopes, values))
+        is_direct = np.array([False, True])[:, None, None]
+        shift = jnp.where((values < 0) | is_direct, lift, 0).reshape(cuts, 1, -1, len(total))
+        scale = (jnp.where(values < 0, 1, jnp.where(is_direct, values, 1 - values)) * slopes).reshape(
+            shift.shape
+        )
+        terms = jnp.where(is_direct, scale, shift)
         split = jnp.where(codes[leaf] == np.arange(states)[:, None], weight[:, None], 0)
         basis = jnp.concatenate([known, residual], axis=1)
-        by_leaf = (split[:, :, None] * basis[:, None]).reshape(cuts, -1, len(total))
+        by_state_and_basis = (basis[:, :, None] * split[:, None]).reshape(cuts, -1, len(total))
+        squares = (terms[:, :, None] * terms[:, None]).reshape(cuts, -1, len(total))
         return (
             products(known * weight[:, None], basis),
-            products(by_leaf, jnp.concatenate([shift, scale], axis=1)),
-            products(split, jnp.concatenate([shift * shift, shift * scale, scale * scale], axis=1)),
+            products(by_state_and_basis, terms.reshape(cuts, -1, len(total))),
+            products(squares, split),
         )
 
     known, cross, own = sum_tiles(family, term)
-    cross = cross.reshape(cuts, states, -1, 2, 2 * len(nodes))
-    own = own.reshape(cuts, states, 3, -1)[:, :, np.array([[0, 1], [1, 2]])]
-    return known[:, :, :-1], known[:, :, -1], cross[:, :, :-1], own, cross[:, :, -1]
+    return (
+        known,
+        cross.reshape(cuts, -1, states, 2, 2 * len(nodes)),
+        own.transpose(0, 2, 1).reshape(cuts, states, 2, 2, -1),
+    )
 
 
 def _bounded_least_squares(

@@ -83,7 +83,7 @@ class TreeSearch:
                     self.best = Result(draft, self.least_loss + float(outcome.loss), cost)
 
     def first_fit(self) -> Steps:
-        start, passes = self.task.start, 3 if self.task.thorough else int(self.is_small())
+        start, passes = self.task.start, self.passes()
         if isinstance(start, NAT) and any(at is not None for at in self.task.kept):
             draft = Draft.inherit(start, self.task.kept).with_leak(self.packer.floor() + 0.01)
             yield from self.attempt([Trial(draft, passes)])
@@ -102,7 +102,10 @@ class TreeSearch:
         if is_certain and (hunches.is_order_free or outcome == order[0]):
             orders = [lowest_first(other, outcome) for other in (order, *hunches.orders(False))]
             yield from self.attempt([t for other in orders for t in self.fresh(other, purest, leaky=False)])
-        for inactive in hunches.inactive_states(order, 2 * int(self.objective.effort) - 1):
+        guesses = hunches.inactive_states(order, 2 * int(self.objective.effort) - 1)
+        if not self.is_small() and self.objective.effort < 2:
+            guesses = iter({hunches.commonest()} - {self.best.draft.inactive})
+        for inactive in guesses:
             if self.is_adequate():
                 break
             yield from self.attempt(self.fresh(self.best.draft.order, inactive))
@@ -180,6 +183,9 @@ class TreeSearch:
                 trials.append(Trial(way.without(LEAK), int(self.task.thorough)))
         return trials
 
+    def passes(self) -> int:
+        return self.is_small() + self.task.thorough * min(2, int(self.objective.effort))
+
     def is_small(self) -> bool:
         """Whether the records are well filled, so that the full table shows what a NAT could reach."""
         return self.hunches.totals.sum() >= FILLED * len(self.hunches.totals)
@@ -211,7 +217,7 @@ class TreeSearch:
         return [
             Trial(
                 Draft(first, order, inactive, draws),
-                3 if self.task.thorough else int(self.is_small()),
+                self.passes(),
                 pinned,
             )
         ]
