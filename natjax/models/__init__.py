@@ -2,6 +2,7 @@
 
 from natjax.models.base import Factor, LocalModel
 from natjax.models.lowrank import LowRank
+from natjax.models.nat import pci  # noqa: F401  (`nj.pci` reads it as an attribute of its package)
 from natjax.models.nat.model import NAT
 from natjax.models.table import Table
 

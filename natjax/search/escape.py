@@ -11,6 +11,9 @@ from natjax.search.constraints import Constraints
 from natjax.search.dag import Dag
 from natjax.search.families import Family, Request
 
+_DETECTABLE = 2.0
+"""Nats of dependence, whose absence would be noticed."""
+
 Turns = Mapping[int, Sequence[int]]
 """For some variables, the children that are to become their parents."""
 
@@ -27,18 +30,14 @@ def hidden_colliders(dag: Dag, information: Float[np.ndarray, "variables variabl
         others = others[others != hub]
         seen = information[np.ix_(children, others)]
         expected = np.outer(information[hub, children], information[hub, others]) * 2 / rows
-        is_telling = (expected > EXP) | dag.arc[np.ix_(children, others)]
+        is_telling = (expected > _DETECTABLE) | dag.arc[np.ix_(children, others)]
         is_telling &= others != np.array(children)[:, None]
-        votes = np.where(expected > RATIO * seen, 1, -1) * is_telling
+        votes = np.where(expected > 2 * seen, 1, -1) * is_telling
         causes = np.array(children)[is_telling.any(axis=1) & (votes.sum(axis=1) >= 0)]
         if len(causes):
             # A child that lies above one of them must turn too, or there would be a cycle.
             turns[hub] = [child for child in children if dag.ancestor[causes, child].any()]
     return turns
-
-
-RATIO = 3
-EXP = 2
 
 
 def all_children(dag: Dag) -> Turns:
@@ -50,6 +49,7 @@ def escape(dag: Dag, climber: Climber, turns: Turns) -> None:
     for batch in _apart(dag, turns):
         trial = dag.copy()
         groups = [_turned(dag, hub, turns[hub], climber.constraints) for hub in batch]
+        climber.families.evaluate([group[-1] for group in groups if group], thorough=True)
         found = iter(climber.families.evaluate([request for group in groups for request in group]))
         for group in [[next(found) for _ in group] for group in groups]:
             if all(family.winner for family in group):

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Float
 
 from natjax.data import Dataset
 from natjax.data.records import Records, tally
@@ -14,6 +15,9 @@ from natjax.models import LocalModel
 from natjax.models.learning import Fit, Learner, Objective, Task
 from natjax.search.code import Code
 from natjax.search.journal import Journal
+
+_CLOSE = 3.0
+"""Nats. A compact model further behind another is not polished."""
 
 Key: TypeAlias = tuple[int, tuple[int, ...]]
 
@@ -31,8 +35,9 @@ class Family:
     winner: Learner | None = None
     polished: bool = False
     failures: int = 0
-    near: np.ndarray | None = None
-    """For each variable, the length expected were it added as a parent, or removed."""
+    """How many promising parents have turned out not to pay."""
+    near: Float[np.ndarray, " variables"] = field(default_factory=lambda: np.empty(0))
+    """The length expected were each variable added as a parent, or removed. Empty until it is surveyed."""
 
     @classmethod
     def of(cls, child: int, parents: tuple[int, ...], learner: Learner, fit: Fit) -> "Family":
@@ -111,7 +116,7 @@ class Families:
             fits, family.fits, family.length = family.fits, {}, math.inf
             for learner, fit in fits.items():
                 self.offer(family, learner, fit)
-            if family.near is not None:
+            if len(family.near):
                 family.near += shift + change
                 family.near[list(family.parents)] -= 2 * change
 
@@ -120,16 +125,10 @@ class Families:
         families = [family for family in families if not family.polished]
         records: dict[Family, Records] = {}
         before = [(dict(family.fits), family.length, family.winner) for family in families]
-        for learner in filter(lambda learner: learner.compact, self.learners[::-1]):
+        # Later kinds go first, since the search has favoured the first, which they may put out of the running.
+        for learner in reversed(self.learners):
             asked = {
-                family: Request(family.child, family.parents, family)
-                for family in families
-                if self.least_price(learner, self.shape(family)) < family.length
-                and (
-                    learner not in family.fits
-                    or family.winner in (learner, self.learners[0])
-                    or self.length(family.fits[learner]) < family.length + 3
-                )
+                f: Request(f.child, f.parents, f) for f in families if self._is_in_the_running(f, learner)
             }
             self._fit(learner, asked, records, thorough=True)
         is_kept = not families or is_allowed()
@@ -165,6 +164,12 @@ class Families:
 
     def shape(self, family: Family) -> tuple[int, ...]:
         return tuple(self.data.sizes[variable] for variable in (*family.parents, family.child))
+
+    def _is_in_the_running(self, family: Family, learner: Learner) -> bool:
+        if not learner.compact or self.least_price(learner, self.shape(family)) >= family.length:
+            return False
+        has_rival = learner in family.fits and family.winner is not None and family.winner.compact
+        return not has_rival or self.length(family.fits[learner]) < family.length + _CLOSE
 
     def _meet(self, keys: dict[Key, Family | None], records: dict[Family, Records], thorough: bool) -> None:
         """Enter new families, with the bounds that their full tables give."""

@@ -44,8 +44,7 @@ class Job:
     def shortest(self) -> list[Family]:
         """The families of the shortest description found."""
         early = [
-            self.with_settings(effort=EARLY, penalty=self.settings.penalty * x).search
-            for x in _EARLY_PENALTIES
+            self.with_settings(effort=0, penalty=self.settings.penalty * x).search for x in _EARLY_PENALTIES
         ]
         return self._by_em(early, self.search)
 
@@ -108,9 +107,6 @@ class Job:
                 break
             whole = completer.complete(*_parts(data, families))
         return families
-
-
-EARLY = 0
 
 
 def _has_gaps(data: Dataset) -> bool:

@@ -18,9 +18,6 @@ from natjax.search.survey import Surveyor
 Watcher = Callable[[str, Sequence[Family]], None]
 
 
-LOOK = 1.5
-
-
 class Search:
     """`watch` is told the stage and the best families after every round."""
 
@@ -58,8 +55,8 @@ class Search:
         for turn in range(3):
             self.stage = "polishing"
             self.families.polish(self.dag.families, lambda: self.climber.constraints.admits(self.dag))
-            if turn == 0 and LOOK:
-                self.climber.look_again(self.dag, LOOK)
+            if turn == 0:
+                self.climber.surveyor.look_again(self.dag.families)
             self.climb()
 
     def escape(self) -> None:
@@ -101,6 +98,8 @@ def fitted(families: Families, requests: Sequence[Request], thorough: bool = Fal
     for family in found:
         if family.winner is None:
             name = families.data.variables[family.child].name
+            if family.fits:
+                raise OptionError(f"The loss is not a finite number for the family of {name!r}.")
             raise LimitError(
                 f"{name!r} has {len(family.parents)} parents, and its family is too large for the kinds of "
                 'model allowed. Add "nat" to models=, or give it fewer parents or states.'

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from natjax.data.records import Records
 
-GROUPS = 8
+_GROUPS = 8
 
 
 def table_loss(counts: Float[np.ndarray, "groups states *columns"]) -> Float[np.ndarray, "*columns"]:
@@ -58,7 +58,7 @@ def group_alike(probs: Float[np.ndarray, "records states"], records: Records) ->
     centred = roots - weights @ roots / weights.sum()
     axes = np.linalg.eigh(centred.T * weights @ centred)[1][:, ::-1]
     group = np.zeros(len(probs), np.intp)
-    for axis, parts in zip(axes.T, [GROUPS] if probs.shape[1] == 2 else [GROUPS // 2, 2], strict=False):
+    for axis, parts in zip(axes.T, [_GROUPS] if probs.shape[1] == 2 else [_GROUPS // 2, 2], strict=False):
         along = centred @ axis
         group = group * parts + ((along - along.min()) / (np.ptp(along) + 1e-12) * parts).astype(np.intp)
     return group

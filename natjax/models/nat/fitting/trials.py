@@ -21,9 +21,10 @@ from natjax.solvers.scoring import ROUNDING
 
 MOST_GROWN_CAUSES = 63
 """A wider family gets one dual gate, since growing a tree costs the cube of its causes."""
-MOST_READ_CAUSES = 15
-FILLED = 12
-SMALL = 300
+_MOST_READ_CAUSES = 15
+_FILLED = 12
+"""The rows in an average record of a well-filled table."""
+_MOST_FLIPPED_RECORDS = 300
 
 
 class Trial(NamedTuple):
@@ -90,9 +91,9 @@ class TreeSearch:
         else:
             order = self.hunches.orders(self.direct)[0]
             inactive = (
-                self.hunches.oddest[0] if self.direct and self.is_small() else self.hunches.mildest(order)
+                self.hunches.oddest[0] if self.direct and self.is_filled() else self.hunches.mildest(order)
             )
-            yield from self.attempt(self.fresh(order, inactive, pinned=self.is_small()))
+            yield from self.attempt(self.fresh(order, inactive, pinned=self.is_filled()))
 
     def other_starts(self) -> Steps:
         """Grow the tree anew under other inactive states, then under other orders of the effect."""
@@ -103,7 +104,7 @@ class TreeSearch:
             orders = [lowest_first(other, outcome) for other in (order, *hunches.orders(False))]
             yield from self.attempt([t for other in orders for t in self.fresh(other, purest, leaky=False)])
         guesses = hunches.inactive_states(order, 2 * int(self.objective.effort) - 1)
-        if not self.is_small() and self.objective.effort < 2:
+        if not self.is_filled() and self.objective.effort < 2:
             guesses = iter({hunches.commonest()} - {self.best.draft.inactive})
         for inactive in guesses:
             if self.is_adequate():
@@ -124,7 +125,12 @@ class TreeSearch:
 
     def by_patterns(self) -> Steps:
         """With more effort, read a tree off the full table under each pair of hunches."""
-        if self.objective.effort >= 2 and self.direct and self.is_small() and self.causes <= MOST_READ_CAUSES:
+        if (
+            self.objective.effort >= 2
+            and self.direct
+            and self.is_filled()
+            and self.causes <= _MOST_READ_CAUSES
+        ):
             for order in self.hunches.orders(self.direct):
                 for inactive in dict.fromkeys(self.hunches.inactive_states(order, 2)):
                     if not self.is_adequate():
@@ -150,7 +156,7 @@ class TreeSearch:
             before = self.best
             draft = before.draft.with_leak(self.packer.floor() + 0.01)
             trials = [Trial(draft.reordered(levels), 1) for levels in self.exchanges()]
-            if len(self.task.records.counts) <= SMALL * self.objective.effort**4:
+            if len(self.task.records.counts) <= _MOST_FLIPPED_RECORDS * self.objective.effort**4:
                 trials += [Trial(flipped, 2, pinned=True) for flipped in self.flips(draft)]
             yield from self.attempt(trials)
 
@@ -184,22 +190,22 @@ class TreeSearch:
         return trials
 
     def passes(self) -> int:
-        return self.is_small() + self.task.thorough * min(2, int(self.objective.effort))
+        return self.is_filled() + self.task.thorough * min(2, int(self.objective.effort))
 
-    def is_small(self) -> bool:
+    def is_filled(self) -> bool:
         """Whether the records are well filled, so that the full table shows what a NAT could reach."""
-        return self.hunches.totals.sum() >= FILLED * len(self.hunches.totals)
+        return self.hunches.totals.sum() >= _FILLED * len(self.hunches.totals)
 
     def noise(self) -> float:
         """The nats by which the full table is expected to beat the true NAT."""
         return max(len(self.hunches.totals) * self.cuts - self.parameters - self.cuts, 0) / 2
 
     def is_adequate(self) -> bool:
-        return self.is_small() and self.best.loss - self.least_loss <= self.noise() + 200 * self.tolerance
+        return self.is_filled() and self.best.loss - self.least_loss <= self.noise() + 200 * self.tolerance
 
     def is_worth_another_start(self) -> bool:
         return (
-            self.is_small()
+            self.is_filled()
             and self.noise() < self.spare
             and self.best.loss - self.least_loss > self.noise() + 2 + 2 * math.sqrt(self.noise())
         )
@@ -241,7 +247,7 @@ class TreeSearch:
             patience=np.int32(len(leaves) - (len(leaves) > 2)),
             tree_price=objective.price(0, 1) * pad(trees.code_lengths(len(leaves)), [packer.room]),
             may_be_direct=np.bool_(self.direct),
-            noise=np.float32(self.noise() if self.is_small() else np.inf),
+            noise=np.float32(self.noise() if self.is_filled() else np.inf),
             prior=np.float32(max(objective.smoothing / (self.cuts + 1), 1e-4 * self.tolerance)),
             tolerance=np.float32(self.tolerance),
         )
