@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from natjax.data import GAP, Dataset
 from natjax.data.records import distinct
@@ -90,6 +91,8 @@ class Job:
     def completed(self, data: Dataset, families: Sequence[Family]) -> Dataset:
         return Completer(data, self.seed).complete(*_parts(data, families)) if _has_gaps(data) else data
 
+    # The search multiplies only small matrices, for which BLAS's threads just take cores from JAX.
+    @threadpool_limits.wrap(limits=1, user_api="blas")
     def _by_em(self, early: Sequence[Step], last: Step) -> list[Family]:
         """`last` on complete data. With gaps, structural EM: all the steps, and then the parameters alone."""
         data = self.data

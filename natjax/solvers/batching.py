@@ -50,7 +50,8 @@ def run_batched(
     compiles once, so pad the cases to a few shapes with `bucket`.
 
     An accelerator gets `vmap` batches, split over the devices. A CPU gets one case at a time on each
-    core, which there is faster, since a batch must wait for its slowest case.
+    core, which there is faster, since a batch must wait for its slowest case. A kernel must not factorise
+    a stack of matrices in one call: that waits for XLA's threads, which the other cases may all be holding.
     """
     if devices.is_one_cpu():
         compiled = _for_one(kernel, static)

@@ -107,8 +107,8 @@ def _newton(point: _Point, system: AnyArray, targets: AnyArray, terms: AnyArray)
     xp, (rows, count) = namespace(terms), terms.shape
     values = system @ point.masses
     curvature, wanted = point.duals / values, targets / values
-    hessians = xp.stack([(system.T * column) @ system for column in curvature.T])
-    inverses = xp.linalg.inv(hessians + _RIDGE * xp.eye(rows))
+    hessians = ((system.T * column) @ system + _RIDGE * xp.eye(rows) for column in curvature.T)
+    inverses = xp.stack([xp.linalg.inv(hessian) for hessian in hessians])
     pull = (wanted.T @ system)[..., None]
     coupling = xp.block([[inverses.sum(axis=0), terms], [terms.T, xp.zeros((count, count))]])
     totals = point.masses.sum(axis=1) + (inverses @ pull).sum(axis=0)[:, 0]

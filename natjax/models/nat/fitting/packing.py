@@ -1,6 +1,7 @@
 """Between NATs and records on the host, and the padded arrays of the compiled search."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -16,6 +17,36 @@ from natjax.solvers import devices
 from natjax.solvers.batching import bucket, pad
 
 
+class Room(NamedTuple):
+    """The padded sizes of a case. Each different room takes about a second to compile."""
+
+    slots: int
+    leaves: int
+    states: int
+    levels: int
+    tiles: int
+    rows: int
+
+    @classmethod
+    def holding(cls, shape: Sequence[int], records: int) -> "Room":
+        *sizes, levels = shape
+        slots = sum(sizes) - len(sizes) + 1
+        if max(shape) > 3:
+            # These come in so many shapes, each seldom, that coarse steps are the quicker.
+            slots, states, levels = bucket(slots, 16), bucket(max(sizes), 8), bucket(levels, 4)
+            leaves, rows, tiles = bucket(len(shape), 8), 32, 256
+        else:
+            slots = bucket(slots, 8)
+            states, leaves = (
+                max(sizes) if slots > 8 and len(shape) > 8 else 3,
+                bucket(len(shape), max(8, slots // 2)),
+            )
+            rows, tiles = (32, 4) if slots == 8 else (128, 64)
+        if devices.is_accelerated():
+            return cls(slots, leaves, states, levels, 1, bucket(records, 128, 4))
+        return cls(slots, leaves, states, levels, bucket(-(-records // rows), tiles, 4), rows)
+
+
 class Packer:
     """One task's records, padded once for all the drafts that are tried on them."""
 
@@ -28,20 +59,13 @@ class Packer:
         self.slots = {
             leaf: slice(end - n, end) for leaf, n, end in zip(self.leaves, widths, ends, strict=True)
         }
-        self.slot_room = bucket(ends[-1], 8)
-        self.room = min(self.slot_room, bucket(len(self.leaves), max(8, self.slot_room // 2)))
-        self.level_room = bucket(self.levels - 1) + 1
-        self.slot_leaf = pad(np.repeat(np.arange(len(widths)), widths), [self.slot_room], ABSENT, np.int32)
         parents, counts = task.records
-        self.totals = counts.sum(axis=1)
-        self.tile = 32 if self.slot_room == 8 else 128 if self.slot_room == 16 else 256
-        if devices.is_accelerated():
-            self.tile = bucket(len(counts), 128, 4)
-        self.tiles = max(1, -(-len(counts) // self.tile))
-        self.tile_room = (
-            1 if devices.is_accelerated() else bucket(self.tiles, 4 if self.slot_room == 8 else 64, 4)
+        self.totals, self.room = counts.sum(axis=1), Room.holding(task.shape, len(counts))
+        self.tiles = max(1, -(-len(counts) // self.room.rows))
+        self.slot_leaf = pad(np.repeat(np.arange(len(widths)), widths), [self.room.slots], ABSENT, np.int32)
+        self.codes = self._tiled(
+            np.vstack([np.ones(len(parents), np.int8), parents.T]), self.room.leaves, np.int8
         )
-        self.codes = self._tiled(np.vstack([np.ones(len(parents), np.int8), parents.T]), self.room, np.int8)
         self.inactive_price = self._inactive_price(hunches)
 
     def floor(self) -> Float[np.ndarray, "1 levels"]:
@@ -53,8 +77,8 @@ class Packer:
         return self.slots[leaf].stop - self.slots[leaf].start
 
     def family(self, draft: Draft, smoothed: bool, pinned: bool) -> Family:
-        counts = self._tiled(self.task.records.counts.T[list(draft.order)], self.level_room, np.float32)
-        floor = np.zeros((self.level_room - 1, 1), np.float32)
+        counts = self._tiled(self.task.records.counts.T[list(draft.order)], self.room.levels, np.float32)
+        floor = np.zeros((self.room.levels - 1, 1), np.float32)
         if smoothed and not draft.leaky:
             floor[: self.levels - 1, 0] = 1 - np.cumsum(self.floor())[:-1]
         tiles, levels = np.int32(self.tiles), np.int32(self.levels)
@@ -66,10 +90,10 @@ class Packer:
         return Family(self.codes, counts, tiles, levels, self.slot_leaf, price, floor)
 
     def guess(self, draft: Draft) -> Guess:
-        probs = np.zeros((self.level_room, self.slot_room), np.float32)
+        probs = np.zeros((self.room.levels, self.room.slots), np.float32)
         for leaf, rows in draft.draws.items():
             probs[: self.levels, self.slots[leaf]] = rows.T
-        return Guess(_circuit(draft.tree, self.room), self._inactive(draft), probs)
+        return Guess(_circuit(draft.tree, self.room.leaves), self._inactive(draft), probs)
 
     def draft(self, guess: Guess, like: Draft) -> Draft:
         probs = np.asarray(guess.probs, float)[: self.levels, : self.slots[self.leaves[-1]].stop].T
@@ -79,21 +103,18 @@ class Packer:
         return like._replace(tree=_tree(guess.circuit, self.leaves), inactive=inactive, draws=draws)
 
     def _tiled(self, rows: np.ndarray, height: int, dtype: type) -> np.ndarray:
-        tiles = np.zeros((self.tile_room, height, self.tile), dtype)
-        used = pad(rows, [len(rows), self.tiles * self.tile], 0, dtype)
-        tiles[: self.tiles, : len(rows)] = used.reshape(len(rows), self.tiles, self.tile).swapaxes(0, 1)
+        tiles = np.zeros((self.room.tiles, height, self.room.rows), dtype)
+        used = pad(rows, [len(rows), self.tiles * self.room.rows], 0, dtype)
+        tiles[: self.tiles, : len(rows)] = used.reshape(len(rows), self.tiles, self.room.rows).swapaxes(0, 1)
         return tiles
 
     def _inactive(self, draft: Draft) -> np.ndarray:
-        return pad(np.array([0, *draft.inactive]), [self.room], 0, np.int32)
+        return pad(np.array([0, *draft.inactive]), [self.room.leaves], 0, np.int32)
 
     def _inactive_price(self, hunches: Hunches) -> Float[np.ndarray, "leaves states"]:
         """A common state is the likelier to be inactive, which also makes ties independent of spelling."""
-        rows = np.zeros(
-            (self.room, (2 if max(self.sizes) == 2 and self.slot_room > 8 else bucket(max(self.sizes), 3))),
-            np.float32,
-        )
-        rows[np.arange(rows.shape[1]) < pad(np.array([1, *self.sizes]), [self.room])[:, None]] = (
+        rows = np.zeros((self.room.leaves, self.room.states), np.float32)
+        rows[np.arange(rows.shape[1]) < pad(np.array([1, *self.sizes]), [self.room.leaves])[:, None]] = (
             np.append(0, hunches.seen.sum(axis=1)) + 1
         )
         for leaf, state in enumerate(hunches.told, 1):

@@ -50,7 +50,7 @@ def assess(family: Family, guess: Guess, rest: Circuit, leaf: Int[Array, ""]) ->
     (cuts, slots), states = current.shape, own.shape[1]
     # The ridge stands in for the bounds on a tail, which least squares does not know.
     ridge = 2 / jnp.maximum(current * (1 - current), 1e-4)
-    inverse = _inverse(known[:, :, :-1] + ridge[:, :, None] * np.eye(slots, dtype=np.float32))
+    inverse = jax.lax.map(_inverse, known[:, :, :-1] + ridge[:, :, None] * np.eye(slots, dtype=np.float32))
     drift = (inverse * known[:, None, :, -1]).sum(axis=-1)
     by_slot = cross[:, :-1].reshape(cuts, slots, -1)
     response = jnp.matmul(inverse, by_slot, precision="highest").reshape(cross[:, :-1].shape)
@@ -68,9 +68,9 @@ def assess(family: Family, guess: Guess, rest: Circuit, leaf: Int[Array, ""]) ->
     return Places(jnp.where(real, loss, 0).sum(axis=1), fitted, drift, response)
 
 
-def _inverse(matrices: Float[Array, "cuts n n"]) -> Float[Array, "cuts n n"]:
-    identity = jnp.broadcast_to(np.eye(matrices.shape[-1], dtype=np.float32), matrices.shape)
-    return cho_solve((jax.lax.linalg.cholesky(matrices, symmetrize_input=False), True), identity)
+def _inverse(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    return cho_solve((factor, True), np.eye(len(matrix), dtype=np.float32))
 
 
 def _moments(family: Family, guess: Guess, rest: Circuit, leaf: Array) -> tuple[Array, Array, Array]:

@@ -25,6 +25,8 @@ _MOST_READ_CAUSES = 15
 _FILLED = 12
 """The rows in an average record of a well-filled table."""
 _MOST_FLIPPED_RECORDS = 300
+_MOST_CHEAP_PARAMETERS = 50
+"""A larger family is grown once and not tried again in other ways."""
 
 
 class Trial(NamedTuple):
@@ -57,6 +59,7 @@ class TreeSearch:
         self.parameters = (sum(task.shape[:-1]) - self.causes) * self.cuts
         self.spare = task.ceiling - self.least_loss - objective.price(self.parameters, 0)
         self.tolerance = 0.005 if task.thorough else 0.05
+        self.is_cheap = self.parameters <= _MOST_CHEAP_PARAMETERS * max(1, objective.effort) ** 2
         self.tried: set[tuple] = set()
 
     def run(self) -> Steps:
@@ -67,9 +70,9 @@ class TreeSearch:
             yield from self.attempt([Trial(self.flat(order)) for order in self.hunches.orders(False)])
         else:
             yield from self.first_fit()
-            if task.thorough or self.is_worth_another_start():
+            if self.is_cheap and (task.thorough or self.is_worth_another_start()):
                 yield from self.other_starts()
-            if task.thorough:
+            if self.is_cheap and task.thorough:
                 yield from self.by_patterns()
                 yield from self.polish()
             yield from self.attempt(self.leakless())
@@ -190,7 +193,7 @@ class TreeSearch:
         return trials
 
     def passes(self) -> int:
-        return self.is_filled() + self.task.thorough * min(2, int(self.objective.effort))
+        return (self.is_filled() and self.is_cheap) + self.task.thorough * min(2, int(self.objective.effort))
 
     def is_filled(self) -> bool:
         """Whether the records are well filled, so that the full table shows what a NAT could reach."""
@@ -243,9 +246,9 @@ class TreeSearch:
         leaves = [*draft.draws, *lacking]
         turns = np.array([0, *map(leaf_number, lacking + leaves * trial.passes * (len(leaves) > 1))])
         plan = Plan(
-            turns=pad(turns, [4 * packer.room + 1], ABSENT, np.int32),
+            turns=pad(turns, [4 * packer.room.leaves + 1], ABSENT, np.int32),
             patience=np.int32(len(leaves) - (len(leaves) > 2)),
-            tree_price=objective.price(0, 1) * pad(trees.code_lengths(len(leaves)), [packer.room]),
+            tree_price=objective.price(0, 1) * pad(trees.code_lengths(len(leaves)), [packer.room.leaves]),
             may_be_direct=np.bool_(self.direct),
             noise=np.float32(self.noise() if self.is_filled() else np.inf),
             prior=np.float32(max(objective.smoothing / (self.cuts + 1), 1e-4 * self.tolerance)),
