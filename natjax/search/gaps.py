@@ -12,7 +12,7 @@ from natjax.data.records import distinct
 from natjax.graphs import Graph
 from natjax.models import LocalModel, Table
 
-_SPARE_ROWS = 10_000
+_SPARE_ROWS = 20_000
 _MOST_COPIES = 256
 
 

@@ -10,6 +10,9 @@ from threadpoolctl import threadpool_limits
 from natjax.data import GAP, Dataset
 from natjax.data.records import distinct
 from natjax.graphs import Graph
+from natjax.models.learning import Fit
+from natjax.models.nat import wide
+from natjax.models.nat.fitting import NATLearner
 from natjax.search.code import code_for
 from natjax.search.constraints import Constraints
 from natjax.search.families import Families, Family, Request
@@ -20,12 +23,16 @@ from natjax.search.settings import Settings
 
 PAPER_LINKS = 2
 """The links per variable that Xiang and Wang recommend evaluating."""
-_EARLY_PENALTIES = 0.4, 0.6, 1
+_ROUGH_PENALTY, _FRESH_PENALTY = 0.35, 0.7
 """Filled gaps hide part of a missing arc's gain, so EM's first searches charge less for arcs."""
-_MOST_EXACT_STEPS, _DRAWN_STEPS = 50, 3
+_EARLY_STEPS, _MOST_EXACT_STEPS, _DRAWN_STEPS = 3, 50, 3
 
 Step = Callable[[Dataset, Sequence[Family] | None], list[Family]]
 """Families for complete data, given those of the step before."""
+
+
+def _unwatched(stage: str, families: Sequence[Family]) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Job:
     seed: int
     method: str = "greedy"
     max_links: float | None = None
-    watch: Watcher = lambda stage, families: None
+    watch: Watcher = _unwatched
     journal: Journal = field(default_factory=Journal)
 
     def with_settings(self, **changes: Any) -> Self:
@@ -44,9 +51,10 @@ class Job:
 
     def shortest(self) -> list[Family]:
         """The families of the shortest description found."""
-        early = [
-            self.with_settings(effort=0, penalty=self.settings.penalty * x).search for x in _EARLY_PENALTIES
-        ]
+        rough = self.with_settings(effort=0, penalty=self.settings.penalty * _ROUGH_PENALTY)
+        afresh = self.with_settings(penalty=self.settings.penalty * _FRESH_PENALTY)
+        # Gaps filled from a graph bear that graph out, so it is forgotten once before the end.
+        early: list[Step] = [*[rough.search] * _EARLY_STEPS, lambda whole, _: afresh.search(whole, None)]
         return self._by_em(early, self.search)
 
     def fit_graph(self) -> list[Family]:
@@ -59,7 +67,7 @@ class Job:
             ]
             return fitted(self.families(whole), requests, thorough=self.settings.effort > 0)
 
-        return self._by_em([choose] * len(_EARLY_PENALTIES), choose)
+        return self._by_em([choose] * _EARLY_STEPS, choose)
 
     def fit_numbers(self, like: Sequence[Family]) -> list[Family]:
         """Families like these in all but their parameters."""
@@ -86,7 +94,27 @@ class Job:
             if self.settings.effort:
                 search.escape()
                 search.polish()
+            if self.settings.effort >= 2 and (start := self._wide_start(search)):
+                unwatched = replace(self.with_settings(effort=1), watch=_unwatched)
+                search.adopt(unwatched.search(whole, start))
         return search.dag.families
+
+    def _wide_start(self, search: Search) -> list[Family] | None:
+        """Families from fitting all causes at once, where the constraints leave that possible."""
+        constraints, families = search.climber.constraints, search.families
+        if any(constraints.required) or NATLearner() not in self.settings.learners:
+            return None
+        prices, most = (
+            (families.code.price(1, 0), families.code.graph(1)),
+            int(min(constraints.max_parents, 31)),
+        )
+        found = self.journal.remember(
+            lambda: wide.sparse_start(families.data, *prices, allowed=constraints.allowed.T, max_parents=most)
+        )
+        return [
+            Family.of(child, tuple(f[0]), NATLearner(), Fit(*f[1:])) if f else Family(child, ())
+            for child, f in enumerate(found)
+        ]
 
     def completed(self, data: Dataset, families: Sequence[Family]) -> Dataset:
         return Completer(data, self.seed).complete(*_parts(data, families)) if _has_gaps(data) else data

@@ -11,7 +11,7 @@ from natjax.search.code import PaperCode
 from natjax.search.constraints import Constraints
 from natjax.search.counting import Counter
 from natjax.search.dag import Dag
-from natjax.search.escape import all_children, escape, hidden_colliders
+from natjax.search.escape import all_children, escape, hidden_colliders, merge
 from natjax.search.families import Families, Family, Request
 from natjax.search.survey import Surveyor
 
@@ -30,7 +30,7 @@ class Search:
         constraints = self.climber.constraints
         requests = [Request(child, parents) for child, parents in enumerate(constraints.required)]
         if earlier is not None:
-            requests = [Request(family.child, family.parents, family) for family in earlier]
+            requests = [Request(family.child, tuple(sorted(family.parents)), family) for family in earlier]
         self.dag = Dag(fitted(self.families, requests))
         if broken := [option for option, check in constraints.checks.items() if not check(self.dag)]:
             if earlier is not None:
@@ -68,6 +68,11 @@ class Search:
             escape(dag, climber, all_children(dag))
             if dag.length > before - LEAST_GAIN:
                 break
+
+    def adopt(self, families: Sequence[Family]) -> None:
+        """Take whichever parts of another search's network are shorter. It ends this search."""
+        merge(self.dag, families, self.climber.constraints)
+        self._report()
 
     def follow_the_paper(self) -> None:
         """One best move a round, found by exact bounds, with the cost of an arc kept in step with the leaks."""

@@ -25,6 +25,7 @@ _MOST_READ_CAUSES = 15
 _FILLED = 12
 """The rows in an average record of a well-filled table."""
 _MOST_FLIPPED_RECORDS = 300
+_MOST_QUICKLY_RETRIED_CAUSES = 5
 _MOST_CHEAP_PARAMETERS = 50
 """A larger family is grown once and not tried again in other ways."""
 
@@ -59,7 +60,10 @@ class TreeSearch:
         self.parameters = (sum(task.shape[:-1]) - self.causes) * self.cuts
         self.spare = task.ceiling - self.least_loss - objective.price(self.parameters, 0)
         self.tolerance = 0.005 if task.thorough else 0.05
-        self.is_cheap = self.parameters <= _MOST_CHEAP_PARAMETERS * max(1, objective.effort) ** 2
+        is_narrow = task.thorough or self.causes <= _MOST_QUICKLY_RETRIED_CAUSES
+        self.is_cheap = (
+            is_narrow and self.parameters <= _MOST_CHEAP_PARAMETERS * max(1, objective.effort) ** 2
+        )
         self.tried: set[tuple] = set()
 
     def run(self) -> Steps:
