@@ -36,7 +36,10 @@ class TableLearner(Learner):
     def fit(self, tasks: Sequence[Task], objective: Objective) -> list[Fit | None]:
         priors = [np.full(task.shape[-1], objective.smoothing / task.shape[-1]) for task in tasks]
         if objective.is_likelihood:
-            fitted = [(task.records.counts + p, task.records.least_loss()) for task, p in zip(tasks, priors)]
+            fitted = [
+                (task.records.counts + p, task.records.least_loss())
+                for task, p in zip(tasks, priors, strict=True)
+            ]
         else:
             cases = [_padded(task.records.counts, prior) for task, prior in zip(tasks, priors, strict=True)]
             fitted = run_batched(_minimise, cases, objective.loss, objective.optimizer)

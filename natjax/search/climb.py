@@ -93,7 +93,7 @@ class Climber:
         ]
 
     def _fit(self, dag: Dag, waiting: Mapping[Toggle, float]) -> None:
-        """Fit each toggle's family, unless it is sure to fall short of its estimate by its move's whole gain."""
+        """Fit each toggle's family, unless it is sure to lose its move's whole gain."""
         asked = [(dag.families[child], parent, gain) for (child, parent), gain in waiting.items()]
         requests = [Request(f.child, f.toggled(p), f, f.near[p] + gain) for f, p, gain in asked]
         for (family, parent, _), found in zip(asked, self.families.evaluate(requests), strict=True):

@@ -33,7 +33,7 @@ class Code:
 
 @dataclass(frozen=True)
 class PaperCode(Code):
-    """Equations 7 to 15 of Xiang and Wang: a leak is one more node, and a tree is named by its PCI pattern."""
+    """Equations 7 to 15 of Xiang and Wang: a leak is one more node, and a PCI pattern names a tree."""
 
     penalty: float = 1.0
     leaks: int = 0

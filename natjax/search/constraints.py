@@ -42,7 +42,7 @@ class Constraints:
         """Whether the child may have just these parents."""
         chosen = set(parents).difference(self.required[child])
         has_required = len(parents) == len(chosen) + len(self.required[child])
-        return has_required and len(parents) <= self.max_parents and self.allowed[child, list(chosen)].all()
+        return has_required and len(parents) <= self.max_parents and all(self.allowed[child, list(chosen)])
 
     def admits(self, dag: Dag) -> bool:
         return all(check(dag) for check in self.checks.values())

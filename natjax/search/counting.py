@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from natjax.arrays import AnyArray
 from natjax.data import Dataset
 from natjax.data.records import family_weights
 from natjax.solvers import devices
@@ -24,10 +25,10 @@ class Counts(NamedTuple):
 
 
 class _Case(NamedTuple):
-    work: Int[Array, "3 rows"]
+    work: Int[AnyArray, "3 rows"]
     """For each row to be counted: its position, its cell and its weight."""
-    rows: Int[Array, ""]
-    cells: Array
+    rows: Int[AnyArray, ""]
+    cells: AnyArray
     """Only its length matters."""
 
 
@@ -56,7 +57,7 @@ class Counter:
             size, weights = self.data.sizes[child], self._whole(family_weights(self.data, child))
             cells = groups * size + self.data.codes[:, child]
             totals.append(np.bincount(cells, weights, (groups.max() + 1) * size).reshape(-1, size))
-            cases.append(self._case(cells, weights, totals[-1].argmax(), totals[-1].size))
+            cases.append(self._case(cells, weights, int(totals[-1].argmax()), totals[-1].size))
         found = run_batched(_count, cases, self._tile, shared=(self._indicators,))
         return [self._complete(*pair) for pair in zip(found, totals, strict=True)]
 

@@ -121,7 +121,7 @@ class Families:
                 family.near[list(family.parents)] -= 2 * change
 
     def polish(self, families: Iterable[Family], is_allowed: Callable[[], bool]) -> None:
-        """Fit again, thoroughly, each kind of compact model. It is undone unless the result is allowed."""
+        """Fit again, thoroughly, each kind of compact model. Undone unless the result is allowed."""
         families = [family for family in families if not family.polished]
         records: dict[Family, Records] = {}
         before = [(dict(family.fits), family.length, family.winner) for family in families]
@@ -149,7 +149,7 @@ class Families:
         return fit.loss + sum(self.code.parts(fit.model))
 
     def contenders(self, like: Family | None, shape: Sequence[int]) -> list[Learner]:
-        """Tables, and one compact kind: that of a like family, or else the first. The others wait for `polish`."""
+        """Tables, and one compact kind: that of a like family, or else the first. `polish` tries all."""
         compact = [learner for learner in self.learners if learner.compact]
         compact.sort(key=lambda learner: like is None or learner != like.winner)
         able = (learner for learner in compact if self.least_price(learner, shape) < math.inf)

@@ -25,13 +25,14 @@ class Completer:
         self.data, self.rng = data, np.random.default_rng(seed)
         self._sizes = np.array(data.sizes)
         ways = np.exp(np.minimum((data.codes == GAP) @ np.log(self._sizes), 30)).round().astype(np.int64)
-        copies = int(np.clip(_SPARE_ROWS // max(np.count_nonzero(ways > 1), 1), 2, _MOST_COPIES))
+        copies = int(np.clip(_SPARE_ROWS // max(int((ways > 1).sum()), 1), 2, _MOST_COPIES))
         listed = ways <= 2 * copies
         self.is_exact = bool(listed.all())
         self._listed_from = np.flatnonzero(listed).repeat(ways[listed])
         self._listed = self._enumerate(data.take(self._listed_from), ways[listed])
         self._drawn = data.take(np.flatnonzero(~listed).repeat(copies))
-        self._copies, self._chains = copies, None
+        self._copies = copies
+        self._chains: np.ndarray | None = None
 
     def independent(self) -> Dataset:
         """The completion under which no variable tells anything about another."""
@@ -55,7 +56,11 @@ class Completer:
         codes = np.asfortranarray(
             np.vstack([listed.codes, drawn.codes if self._chains is None else self._chains])
         )
-        forced = None if listed.forced is None else np.vstack([listed.forced, drawn.forced])
+        forced = (
+            None
+            if listed.forced is None or drawn.forced is None
+            else np.vstack([listed.forced, drawn.forced])
+        )
         return distinct(Dataset(self.data.variables, codes, pd.RangeIndex(len(codes)), weights, forced))
 
     def _enumerate(self, rows: Dataset, ways: np.ndarray) -> Dataset:

@@ -61,7 +61,7 @@ class Job:
         """The shortest model for each family of the required arcs."""
 
         def choose(whole: Dataset, earlier: Sequence[Family] | None) -> list[Family]:
-            like = earlier or [None] * len(whole.variables)
+            like: Sequence[Family | None] = earlier or [None] * len(whole.variables)
             requests = [
                 Request(child, group, like[child]) for child, group in enumerate(self.constraints.required)
             ]

@@ -75,7 +75,7 @@ class Search:
         self._report()
 
     def follow_the_paper(self) -> None:
-        """One best move a round, found by exact bounds, with the cost of an arc kept in step with the leaks."""
+        """One best move a round, found by exact bounds, with an arc's cost following the leaks."""
         shortest = self.dag.length
 
         def recount(dag: Dag) -> bool:

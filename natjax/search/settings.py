@@ -66,11 +66,8 @@ def learners_for(models: Kind | Iterable[Kind], method: str = "greedy") -> tuple
 
 
 def check_amount(name: str, value: Any, whole: bool = False) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not 0 <= value < math.inf
-    ):
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and 0 <= value < math.inf):
         raise OptionError(f"{name}={value!r} must be a {'whole ' * whole}number, 0 or more.")
 
 

@@ -27,7 +27,7 @@ def losses_without(records: Records, shape: Sequence[int]) -> list[float]:
 def main_effects(
     counts: Float[np.ndarray, "groups states columns"], totals: Float[np.ndarray, "groups states"]
 ) -> Float[np.ndarray, " columns"]:
-    """What each column would gain by an effect common to all groups: a G test with Mantel-Haenszel variance."""
+    """What each column would gain by an effect common to all groups: a Mantel-Haenszel G test."""
     by_group, size = counts.sum(axis=1), totals.sum(axis=1, keepdims=True) + 1e-300
     seen, observed = totals / size, counts.sum(axis=0)
     expected, rows = seen.T @ by_group + 1e-9, by_group.sum(axis=0) + 1e-8

@@ -147,7 +147,7 @@ class Surveyor:
         return _View(family, records, probs, statistics.group_alike(probs, records)[record], False, offset)
 
     def _losses(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-        """The loss of a full table over the groups and each variable, and how far it is below the groups' own."""
+        """The loss of a full table over the groups and each variable, and its gain on the groups' own."""
         loss = np.bincount(self.counter.variable, statistics.table_loss(counts.by_column))
         return loss, statistics.table_loss(counts.totals) - loss
 
@@ -180,7 +180,7 @@ class Surveyor:
         return guess + _STRUCTURE
 
     def _hopes(self, counts: Counts, gain: np.ndarray) -> np.ndarray:
-        """What a compact model might gain from each variable: its main effect, or its effects beyond chance."""
+        """What a compact model might gain from each variable: its main effect, or all beyond chance."""
         main = np.maximum(np.bincount(self.counter.variable, statistics.main_effects(*counts)), 0)
         groups, states = np.count_nonzero(counts.totals.any(axis=1)), counts.totals.shape[1]
         return np.maximum(

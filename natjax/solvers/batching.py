@@ -72,7 +72,7 @@ def run_batched(
     for chunk, outputs in pending:
         leaves, structure = jax.tree.flatten(_to_host(outputs))
         for row, position in enumerate(chunk):
-            results[position] = structure.unflatten(leaf[row] for leaf in leaves)
+            results[position] = jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
     return results
 
 

@@ -33,10 +33,10 @@ def mesh() -> Mesh:
 @cache
 def compiler_options(small_loops: bool = False) -> dict[str, Any]:
     """The options for natjax's own kernels, less any that this release of XLA has dropped."""
-    known = {}
+    known: dict[str, Any] = {}
     for name, value in () if is_accelerated() else _SAFE + _FOR_SMALL_LOOPS * small_loops:
         with suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: None).lower().compile({name: value})
+            jax.jit(lambda: None, compiler_options={name: value}).lower().compile()
             known[name] = value
     return known
 

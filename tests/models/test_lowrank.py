@@ -184,9 +184,7 @@ def test_shapes_with_no_low_rank_model():
         LowRankLearner(rank=1)
 
 
-@pytest.mark.parametrize(
-    "tiered", [True, pytest.param(False, marks=pytest.mark.xfail(reason="the search leaves y as the parent"))]
-)
+@pytest.mark.parametrize("tiered", [True, False])
 def test_learning_chooses_it_for_a_ten_parent_sum_and_predicts_better(tiered):
     causes = [nj.Node(f"c{i}", [0, 1], model=nj.Table([0.5, 0.5])) for i in range(10)]
     model = nj.LowRank.from_linear(0.49, np.resize([0.095, -0.095], 10))

@@ -11,16 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from natjax.arrays import AnyArray
+
 ABSENT = -1
 INACTIVE = -1.0
 
 
 class Circuit(NamedTuple):
-    above: Int[Array, " nodes"]
+    above: Int[AnyArray, " nodes"]
     """The gate that each node feeds: `gates` for the root, and ABSENT for a node that is not in the tree."""
-    direct: Bool[Array, " leaves"]
+    direct: Bool[AnyArray, " leaves"]
     """Each gate's kind. There is room for as many gates as leaves."""
-    gates: Int[Array, ""]
+    gates: Int[AnyArray, ""]
 
 
 class Wiring(NamedTuple):
@@ -87,8 +89,8 @@ def output(wiring: Wiring, values: Float[Array, "nodes cuts rows"]) -> Float[Arr
     return jnp.maximum(values[wiring.inputs[wiring.circuit.gates, 0]], 0)
 
 
-def backward(wiring: Wiring, values: Float[Array, "nodes cuts rows"], nodes: Int[Array, " n"]) -> tuple:
-    """(offset, slope) for each of `nodes`: were it active with tail t, the output would be offset + slope * t."""
+def backward(wiring: Wiring, values: Float[Array, "nodes cuts rows"], nodes: Int[AnyArray, " n"]) -> tuple:
+    """(offset, slope) for each of `nodes`: active with tail t, it would give offset + slope * t."""
     (above, direct, gates), room = wiring.circuit, len(wiring.inputs)
 
     def descend(lines: tuple[Array, Array], node: Array) -> tuple[Array, Array]:

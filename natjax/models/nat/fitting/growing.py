@@ -9,6 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
+from natjax.arrays import AnyArray
 from natjax.models.nat.fitting import circuit as circuits
 from natjax.models.nat.fitting.circuit import ABSENT, Circuit
 from natjax.models.nat.fitting.likelihood import (
@@ -34,17 +35,17 @@ plus half of what the present one leaves unexplained."""
 class Plan(NamedTuple):
     """What to try. Costs are in nats above the loss of the best full table."""
 
-    turns: Int[Array, " turns"]
+    turns: Int[AnyArray, " turns"]
     """The leaves to place, in order, after a first turn that only fits. ABSENT ends it."""
-    patience: Int[Array, ""]
+    patience: Int[AnyArray, ""]
     """Stop after this many turns in a row that change nothing."""
-    tree_price: Float[Array, " leaves"]
+    tree_price: Float[AnyArray, " leaves"]
     """The nats charged for a tree, by its number of gates once those of one kind are merged."""
-    may_be_direct: Bool[Array, ""]
-    noise: Float[Array, ""]
+    may_be_direct: Bool[AnyArray, ""]
+    noise: Float[AnyArray, ""]
     """The loss that the true NAT is expected to have; infinite if the records are too thin to say."""
-    prior: Float[Array, ""]
-    tolerance: Float[Array, ""]
+    prior: Float[AnyArray, ""]
+    tolerance: Float[AnyArray, ""]
 
 
 class Outcome(NamedTuple):

@@ -73,7 +73,7 @@ class Hunches:
 
     @cached_property
     def oddest(self) -> list[tuple[int, ...]]:
-        """The records that an additive model fits worst: direct gates make a jump where no cause is active."""
+        """The records that an additive model fits worst: direct gates jump where no cause is active."""
         weighted = self.design * self.totals
         effects = np.linalg.solve(weighted @ self.design.T + 1e-6 * np.eye(len(weighted)), self.seen)
         misfit = (

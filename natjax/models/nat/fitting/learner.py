@@ -14,7 +14,7 @@ MOST_PARAMETERS = 4096
 
 @dataclass(frozen=True)
 class NATLearner(Learner):
-    """Grows trees by the likelihood, then fits their single-causals to the loss. `direct=False` is noisy-MAX."""
+    """Grows trees by the likelihood, then fits their numbers to the loss. `direct=False` is noisy-MAX."""
 
     direct: bool = True
 

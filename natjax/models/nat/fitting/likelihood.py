@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from natjax.arrays import AnyArray
 from natjax.models.nat.fitting.circuit import (
     ABSENT,
     INACTIVE,
@@ -31,16 +32,16 @@ class Family(NamedTuple):
     A slot is one active state of one leaf. The leak is a leaf that is always in state 1 of 2.
     """
 
-    codes: Int[Array, "tiles leaves rows"]
-    counts: Float[Array, "tiles levels rows"]
-    tiles: Int[Array, ""]
+    codes: Int[AnyArray, "tiles leaves rows"]
+    counts: Float[AnyArray, "tiles levels rows"]
+    tiles: Int[AnyArray, ""]
     """How many tiles hold records."""
-    levels: Int[Array, ""]
-    slot_leaf: Int[Array, " slots"]
+    levels: Int[AnyArray, ""]
+    slot_leaf: Int[AnyArray, " slots"]
     """The slots of a leaf are adjacent. Padding has ABSENT."""
-    inactive_price: Float[Array, "leaves states"]
+    inactive_price: Float[AnyArray, "leaves states"]
     """The nats charged for each choice of inactive state, infinite where it is not allowed."""
-    floor: Float[Array, "cuts 1"]
+    floor: Float[AnyArray, "cuts 1"]
     """Tails that are joined to the root by a dual gate, and are not fitted."""
 
 
@@ -48,8 +49,8 @@ class Guess(NamedTuple):
     """One NAT for a family."""
 
     circuit: Circuit
-    inactive: Int[Array, " leaves"]
-    probs: Float[Array, "levels slots"]
+    inactive: Int[AnyArray, " leaves"]
+    probs: Float[AnyArray, "levels slots"]
 
 
 class Layout(NamedTuple):

@@ -103,7 +103,7 @@ class Packer:
         return like._replace(tree=_tree(guess.circuit, self.leaves), inactive=inactive, draws=draws)
 
     def _tiled(self, rows: np.ndarray, height: int, dtype: type) -> np.ndarray:
-        tiles = np.zeros((self.room.tiles, height, self.room.rows), dtype)
+        tiles: np.ndarray = np.zeros((self.room.tiles, height, self.room.rows), dtype)
         used = pad(rows, [len(rows), self.tiles * self.room.rows], 0, dtype)
         tiles[: self.tiles, : len(rows)] = used.reshape(len(rows), self.tiles, self.room.rows).swapaxes(0, 1)
         return tiles
@@ -130,7 +130,7 @@ def leaf_number(leaf: Leaf) -> int:
 
 
 def _circuit(tree: Tree, room: int) -> Circuit:
-    above, direct = [ABSENT] * (2 * room), []
+    above, direct = [ABSENT] * (2 * room), list[bool]()
 
     def build(node: Tree) -> int:
         if not isinstance(node, tuple):

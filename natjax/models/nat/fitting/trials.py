@@ -157,7 +157,7 @@ class TreeSearch:
         ]
 
     def polish(self) -> Steps:
-        """Change one inactive state, or exchange two levels, and let the tree adapt; for as long as that helps."""
+        """Change one inactive state, or exchange two levels, and let the tree adapt, while that helps."""
         before = None
         while self.best is not before and not self.is_adequate():
             before = self.best
@@ -183,7 +183,7 @@ class TreeSearch:
         ]
 
     def leakless(self) -> list[Trial]:
-        """The best draft without its leak, either way up, unless the rows with no active cause rule that out."""
+        """The best draft without its leak, either way up, unless rows with no active cause forbid it."""
         draft, (parents, counts) = self.best.draft, self.task.records
         if not draft.leaky:
             return []

@@ -1,6 +1,6 @@
 """How well and how fast `nj.compress` works.
 
-python experiments/compression.py [recovery] [exhaustive] [random] [cpcs] [--quick]
+python experiments/compress.py [recovery] [exhaustive] [random] [cpcs] [--quick]
 """
 
 import sys
@@ -51,7 +51,7 @@ def recovery():
 
 
 def exhaustive():
-    """Against every tree with a leak and every choice of inactive states. The other order is the mirrored tree."""
+    """Against every tree with a leak and all inactive states. The other order is the mirrored tree."""
     tables, matched = random_tables(2 if quick else 30, 3, 2), 0
     starts = [
         nj.NAT(tree, [[[0.5, 0.5]]] * 3, [0.5, 0.5], inactive=inactive)
