@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.cluster.hierarchy import DisjointSet
 
+from natjax.data import Dataset
 from natjax.search.climb import LEAST_GAIN, Climber
 from natjax.search.constraints import Constraints
 from natjax.search.dag import Dag
@@ -18,24 +19,27 @@ Turns = Mapping[int, Sequence[int]]
 """For some variables, the children that are to become their parents."""
 
 
-def hidden_colliders(dag: Dag, information: Float[np.ndarray, "variables variables"], rows: float) -> Turns:
-    """The children that look like causes, given the pairs' mutual information times the `rows`.
+def hidden_colliders(dag: Dag, information: Float[np.ndarray, "variables variables"], data: Dataset) -> Turns:
+    """The children that look like causes, given the pairs' mutual information times the rows.
 
     A child should depend on its parent's other neighbours, by about the product of the two links. A cause
     does not, and if it is taken for a child it needs the other causes as parents too.
     """
-    turns = {}
+    turns, freedom = {}, np.array(data.sizes) - 1
     for hub, children in all_children(dag).items():
         others = np.flatnonzero(dag.arc[hub] | dag.arc[:, hub] | dag.arc[children].any(axis=0))
         others = others[others != hub]
-        seen = information[np.ix_(children, others)]
-        expected = np.outer(information[hub, children], information[hub, others]) * 2 / rows
-        is_telling = (expected > _DETECTABLE) | dag.arc[np.ix_(children, others)]
-        is_telling &= others != np.array(children)[:, None]
+        seen, is_pair = information[np.ix_(children, others)], others != np.array(children)[:, None]
+        expected = np.outer(information[hub, children], information[hub, others]) * 2 / data.total
+        is_telling = is_pair & ((expected > _DETECTABLE) | dag.arc[np.ix_(children, others)])
         votes = np.where(expected > 2 * seen, 1, -1) * is_telling
-        causes = np.array(children)[is_telling.any(axis=1) & (votes.sum(axis=1) >= 0)]
-        if len(causes):
-            # A child that lies above one of them must turn too, or there would be a cycle.
+        is_cause = is_telling.any(axis=1) & (votes.sum(axis=1) >= 0)
+        # Many weak causes show only together.
+        beyond_chance = (seen - np.outer(freedom[children], freedom[others]) / 2)[is_pair].sum()
+        is_cause |= not is_cause.any() and expected[is_pair].sum() > 2 * max(beyond_chance, _DETECTABLE)
+        if is_cause.any():
+            # A child that lies above a cause must turn too, or there would be a cycle.
+            causes = np.array(children)[is_cause]
             turns[hub] = [child for child in children if dag.ancestor[causes, child].any()]
     return turns
 

@@ -121,7 +121,7 @@ class Families:
                 family.near[list(family.parents)] -= 2 * change
 
     def polish(self, families: Iterable[Family], is_allowed: Callable[[], bool]) -> None:
-        """Fit again, thoroughly, each kind of compact model. Undone unless the result is allowed."""
+        """Fit each kind of compact model thoroughly. Undone unless the result is allowed."""
         families = [family for family in families if not family.polished]
         records: dict[Family, Records] = {}
         before = [(dict(family.fits), family.length, family.winner) for family in families]

@@ -62,7 +62,7 @@ class Search:
     def escape(self) -> None:
         """Turn round the arcs that look wrong; with more effort, all the arcs out of each variable."""
         self.stage, dag, climber = "escaping", self.dag, self.climber
-        escape(dag, climber, hidden_colliders(dag, climber.surveyor.information, self.families.data.total))
+        escape(dag, climber, hidden_colliders(dag, climber.surveyor.information, self.families.data))
         for _ in range(int(self.families.objective.effort) - 1):
             before = dag.length
             escape(dag, climber, all_children(dag))
