@@ -74,11 +74,15 @@ def encode(
 
 
 def encode_for(
-    variables: Sequence[Variable], data: Any, *, unknown: Literal["error", "missing"] = "error"
+    variables: Sequence[Variable],
+    data: Any,
+    *,
+    unknown: Literal["error", "missing"] = "error",
+    skip: Name | None = None,
 ) -> Dataset:
     """Code rows for known variables. Columns match by name; an absent one is all gaps, a spare one ignored.
 
-    A value that is no state is an error, or a gap if `unknown` is "missing".
+    A value that is no state is an error, or a gap if `unknown` is "missing". The column `skip` is not read.
     """
     if unknown not in ("error", "missing"):
         raise OptionError(f'unknown must be "error" or "missing", not {unknown!r}.')
@@ -91,7 +95,7 @@ def encode_for(
     for chunk in source.chunks(set(matched.values())):
         blocks.append(block := _all_gaps(variables, chunk.rows))
         for i, variable in enumerate(variables):
-            if variable.name in matched:
+            if variable.name in matched and variable.name != skip:
                 block[:, i] = _codes(variable, chunk.columns[matched[variable.name]])
         if unknown == "missing":
             np.maximum(block, GAP, out=block)

@@ -123,10 +123,7 @@ def impute(
 def _without(net: "Network", data: Any, target: Name, unknown: Unknown) -> tuple[int, Dataset]:
     """The target's position, and the rows with a gap in its place."""
     at = net.catalogue.position(target, "The target")
-    if isinstance(data, pd.DataFrame) and (name := net.nodes[at].name) in data.columns:
-        data = data.copy(deep=False)
-        data[name] = np.nan
-    rows = encode_for(net.schema, data, unknown=unknown)
+    rows = encode_for(net.schema, data, unknown=unknown, skip=net.nodes[at].name)
     codes = rows.codes.copy(order="F")
     codes[:, at] = GAP
     return at, Dataset(rows.variables, codes, rows.index)

@@ -1,7 +1,7 @@
 """The one search loop: add, delete and reverse arcs for as long as the description gets shorter."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -38,9 +38,10 @@ class Climber:
         self._gain = np.zeros(constraints.allowed.shape)
         self._shown: list[tuple | None] = [None] * len(self._gain)
 
-    def climb(self, dag: Dag, reverse: bool = True) -> None:
+    def climb(self, dag: Dag, reverse: bool = True, fixed: Sequence[int] = ()) -> None:
+        """Improve the graph in place, leaving the families of `fixed` as they are."""
         refused: set[tuple[Toggle, ...]] = set()
-        while moves := self._best_moves(dag, reverse, refused):
+        while moves := self._best_moves(dag, reverse, fixed, refused):
             busy: set[int] = set()
             waiting: dict[Toggle, float] = {}
             for move in moves:
@@ -55,9 +56,13 @@ class Climber:
             self._fit(dag, waiting)
             self.on_round()
 
-    def _best_moves(self, dag: Dag, reverse: bool, refused: set[tuple[Toggle, ...]]) -> list[Move]:
+    def _best_moves(
+        self, dag: Dag, reverse: bool, fixed: Sequence[int], refused: set[tuple[Toggle, ...]]
+    ) -> list[Move]:
         self._update_gains(dag)
         children, parents = np.divmod(np.flatnonzero(self._gain >= LEAST_GAIN), len(self._gain))
+        is_free = ~np.isin(children, fixed) if fixed else slice(None)
+        children, parents = children[is_free], parents[is_free]
         gains = np.where(dag.ancestor[parents, children], 0, self._gain[children, parents])
         if refused:
             gains[

@@ -12,6 +12,7 @@ from natjax.search.constraints import Constraints
 from natjax.search.dag import Dag
 from natjax.search.families import Family, Request
 
+_MANY_CHILDREN = 5
 _DETECTABLE = 2.0
 """Nats of dependence, whose absence would be noticed."""
 
@@ -60,9 +61,33 @@ def escape(dag: Dag, climber: Climber, turns: Turns) -> None:
                 trial.replace(group)
         # With reversals allowed at once, the best first move would be straight back.
         climber.climb(trial, reverse=False)
-        climber.climb(trial)
-        merge(dag, trial.families, climber.constraints)
-        climber.surveyor.forget_all_but(dag.families)
+        _finish(dag, trial, climber)
+
+
+def hidden_roots(dag: Dag, information: Float[np.ndarray, "variables variables"]) -> list[int]:
+    """The variables of many children that look as if they should have no parents.
+
+    A cause that has taken one of its effects for a parent needs that effect's other causes too, though on
+    its own it does not depend on them. One or two parents are cheap to doubt in any case.
+    """
+    children, parents = dag.arc.sum(axis=0), dag.arc.sum(axis=1)
+    has_stranger = (dag.arc & (information < 2 * _DETECTABLE)).any(axis=1)
+    is_doubtful = (parents <= 2) | has_stranger & (2 * children >= parents)
+    return np.flatnonzero(is_doubtful & (parents > 0) & (children >= _MANY_CHILDREN)).tolist()
+
+
+def uproot(dag: Dag, climber: Climber, roots: Sequence[int]) -> None:
+    """Take away the parents of all the roots, and let the other variables choose them first."""
+    trial, required = dag.copy(), climber.constraints.required
+    trial.replace(climber.families.evaluate([Request(root, required[root]) for root in roots]))
+    climber.climb(trial, reverse=False, fixed=roots)
+    _finish(dag, trial, climber)
+
+
+def _finish(dag: Dag, trial: Dag, climber: Climber) -> None:
+    climber.climb(trial)
+    merge(dag, trial.families, climber.constraints)
+    climber.surveyor.forget_all_but(dag.families)
 
 
 def merge(dag: Dag, other: Sequence[Family], constraints: Constraints) -> None:

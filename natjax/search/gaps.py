@@ -48,7 +48,7 @@ class Completer:
         listed, drawn = self._listed, self._drawn
         if len(drawn):
             self._chains = inference.complete(
-                graph, models, drawn.codes, self.rng, start=self._chains, sweeps=2
+                graph, models, drawn.codes, self.rng, start=self._chains, forced=drawn.forced, sweeps=2
             )
         weights = np.concatenate(
             [_weights(listed) * self._posterior(graph, models), _weights(drawn) / self._copies]

@@ -11,7 +11,7 @@ from natjax.search.code import PaperCode
 from natjax.search.constraints import Constraints
 from natjax.search.counting import Counter
 from natjax.search.dag import Dag
-from natjax.search.escape import all_children, escape, hidden_colliders, merge
+from natjax.search.escape import all_children, escape, hidden_colliders, hidden_roots, merge, uproot
 from natjax.search.families import Families, Family, Request
 from natjax.search.survey import Surveyor
 
@@ -62,6 +62,14 @@ class Search:
     def escape(self) -> None:
         """Turn round the arcs that look wrong; with more effort, all the arcs out of each variable."""
         self.stage, dag, climber = "escaping", self.dag, self.climber
+        tried: set[Family] = set()
+        for _ in range(3):
+            roots = [
+                v for v in hidden_roots(dag, climber.surveyor.information) if dag.families[v] not in tried
+            ]
+            tried.update(dag.families[root] for root in roots)
+            if roots:
+                uproot(dag, climber, roots)
         escape(dag, climber, hidden_colliders(dag, climber.surveyor.information, self.families.data))
         for _ in range(int(self.families.objective.effort) - 1):
             before = dag.length

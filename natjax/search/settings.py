@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import optax
 
 from natjax.errors import OptionError
-from natjax.models import LocalModel
+from natjax.models import LocalModel, LowRank
+from natjax.models.base import check_table_size
 from natjax.models.gradient_learner import GradientLearner
 from natjax.models.learning import Learner, Objective
 from natjax.models.lowrank.learner import LowRankLearner
@@ -61,8 +62,17 @@ def learners_for(models: Kind | Iterable[Kind], method: str = "greedy") -> tuple
     kinds = [models] if isinstance(models, str) or not isinstance(models, Iterable) else list(models)
     if not kinds:
         raise OptionError(f"models is empty. Choose from {', '.join(LEARNERS)}.")
-    learners = sorted(dict.fromkeys(map(learner_of, kinds)), key=lambda learner: learner.compact)
+    learners = sorted(dict.fromkeys(map(_learner_of, kinds)), key=lambda learner: learner.compact)
     return (TableLearner(most_parents=1), *learners) if learners[0].compact else tuple(learners)
+
+
+def learner_like(model: LocalModel) -> Learner:
+    """The learner of models like this one; that of tables if its own kind has none of this shape to fit."""
+    learner = LowRankLearner(max(model.rank, 2)) if isinstance(model, LowRank) else _learner_of(type(model))
+    learner = TableLearner() if learner.least_parameters(model.shape) is None else learner
+    if not learner.compact:
+        check_table_size(model.shape)
+    return learner
 
 
 def check_amount(name: str, value: Any, whole: bool = False) -> None:
@@ -71,7 +81,7 @@ def check_amount(name: str, value: Any, whole: bool = False) -> None:
         raise OptionError(f"{name}={value!r} must be a {'whole ' * whole}number, 0 or more.")
 
 
-def learner_of(kind: Kind) -> Learner:
+def _learner_of(kind: Kind) -> Learner:
     if isinstance(kind, Learner):
         return kind
     if isinstance(kind, type) and issubclass(kind, LocalModel):

@@ -21,7 +21,7 @@ from natjax.search.predicting import best_predictor, split
 from natjax.search.progress import Interrupted, Listener, Progress, listening
 from natjax.search.routes import Job
 from natjax.search.run import network_of
-from natjax.search.settings import DEFAULT_MODELS, Kind, Settings, check_amount, learner_of, learners_for
+from natjax.search.settings import DEFAULT_MODELS, Kind, Settings, check_amount, learner_like, learners_for
 from natjax.solvers import losses
 
 
@@ -154,7 +154,7 @@ def fit(
     if models is not None:
         return network_of(rows, job.fit_graph())
     like = [
-        Family.of(child, parents, learner_of(type(node.model)), Fit(node.model, math.inf))
+        Family.of(child, parents, learner_like(node.model), Fit(node.model, math.inf))
         for child, (node, parents) in enumerate(zip(arcs.nodes, arcs.graph.parents, strict=True))
     ]
     return network_of(rows, job.fit_numbers(like))

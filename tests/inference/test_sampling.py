@@ -94,3 +94,13 @@ def test_completions_follow_the_posterior_and_compile_nothing(compilations):
     np.add.at(counts, tuple(filled.T), 1)
     np.testing.assert_allclose(counts / 20_000, marginal(restricted(net, case), *range(7)), atol=0.015)
     assert (codes == case).all() and not compilations
+
+
+def test_a_forced_cell_says_nothing_about_its_parent():
+    copy = nj.Table([[0.99, 0.01], [0.01, 0.99]])
+    net = nj.Network(
+        [nj.Node("a", [0, 1], model=nj.Table([0.5, 0.5])), nj.Node("b", [0, 1], ["a"], model=copy)]
+    )
+    codes, forced = np.tile([-1, 1], (2000, 1)), np.outer(np.arange(2000) < 1000, [False, True])
+    filled = nj.inference.complete(net.graph, net.models, codes, forced=forced)[:, 0]
+    np.testing.assert_allclose([filled[:1000].mean(), filled[1000:].mean()], [0.5, 0.99], atol=0.05)

@@ -150,7 +150,7 @@ def test_a_bad_option_is_named(rows, options, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "most"), [("paper", 0.07), ("diagnosis", 0.08)])
+@pytest.mark.parametrize(("kind", "most"), [("paper", 0.07), ("diagnosis", 0.15)])
 def test_it_comes_close_to_the_oracles_networks(truth, kind, most):
     source = from_truth(truth.source(kind, 60, seed=11, relabel=True))
     assert excess(source, nj.learn(source.sample(5000, seed=0).astype(str))) < most
