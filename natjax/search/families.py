@@ -125,7 +125,7 @@ class Families:
         families = [family for family in families if not family.polished]
         records: dict[Family, Records] = {}
         before = [(dict(family.fits), family.length, family.winner) for family in families]
-        # Later kinds go first, since the search has favoured the first, which they may put out of the running.
+        # The kinds that the search has not tried go first, and may put the one it has out of the running.
         for learner in reversed(self.learners):
             asked = {
                 f: Request(f.child, f.parents, f) for f in families if self._is_in_the_running(f, learner)
