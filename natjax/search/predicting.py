@@ -9,7 +9,6 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from natjax.data import GAP, Dataset, encode_for
@@ -149,6 +148,8 @@ def _total(families: Sequence[Family]) -> float:
 
 
 def _topological(dag: Dag, preferred: list[int]) -> tuple[int, ...]:
+    import networkx as nx
+
     graph = nx.DiGraph((parent, f.child) for f in dag.families for parent in f.parents)
     graph.add_nodes_from(range(len(preferred)))
     return tuple(nx.lexicographical_topological_sort(graph, np.argsort(preferred).__getitem__))

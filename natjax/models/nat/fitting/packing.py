@@ -35,13 +35,11 @@ class Room(NamedTuple):
             # These come in so many shapes, each seldom, that coarse steps are the quicker.
             slots, states, levels = bucket(slots, 16), bucket(max(sizes), 8), bucket(levels, 4)
             leaves, rows, tiles = bucket(len(shape), 8), 32, 256
+        elif slots <= 8:
+            slots, leaves, states, rows, tiles = 8, 8, 3, 32, 4
         else:
-            slots = bucket(slots, 8)
-            states, leaves = (
-                max(sizes) if slots > 8 and len(shape) > 8 else 3,
-                bucket(len(shape), max(8, slots // 2)),
-            )
-            rows, tiles = (32, 4) if slots == 8 else (128, 64)
+            slots, states, levels, rows, tiles = bucket(slots, 16), max(sizes), max(shape), 128, 64
+            leaves = bucket(len(shape), slots // 2)
         if devices.is_accelerated():
             return cls(slots, leaves, states, levels, 1, bucket(records, 128, 4))
         return cls(slots, leaves, states, levels, bucket(-(-records // rows), tiles, 4), rows)
