@@ -157,8 +157,7 @@ def classic():
         source = nj.load(SHARED / "data" / "networks" / f"{name}.bif.gz")
         for size in 500, 5000:
             nj.learn(samples(source, size, 0)[0])
-            found = [contest(source, size, FIRST_SEED + i) for i in range(1 if quick else 3)]
-            ours, *peers = (np.mean([each[n] for each in found], axis=0) for n in ("natjax", *PEERS))
+            ours, *peers = map(contest(source, size, FIRST_SEED).get, ("natjax", *PEERS))
             rows.append(
                 {
                     "network": name,

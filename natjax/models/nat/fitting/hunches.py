@@ -66,20 +66,23 @@ class Hunches:
         return [order for i, order in enumerate(orders) if not reversible or order[::-1] not in orders[:i]]
 
     def inactive_states(self, order: tuple[int, ...], odd: int) -> Iterator[tuple[int, ...]]:
-        """Guesses, the likeliest first. Above 1, `odd` adds that many more, which are long shots."""
+        """Guesses, the likeliest first. Above 1, `odd` adds that many more, which are long shots;
+        for up to three causes, it adds every record.
+        """
         yield from (self.oddest[0], self.purest()[0], self.commonest(), self.mildest(order))
         if odd > 1:
-            yield from (self.mildest(order[::-1]), *self.oddest[1:odd])
+            yield from (self.mildest(order[::-1]), *self.oddest[1 : None if len(self.sizes) <= 3 else odd])
 
     @cached_property
     def oddest(self) -> list[tuple[int, ...]]:
         """The records that an additive model fits worst: direct gates jump where no cause is active."""
         weighted = self.design * self.totals
-        effects = np.linalg.solve(weighted @ self.design.T + 1e-6 * np.eye(len(weighted)), self.seen)
+        ridge = 1e-9 * self.totals.sum() * np.eye(len(weighted))
+        effects = np.linalg.solve(weighted @ self.design.T + ridge, self.seen)
         misfit = (
             np.square(self.counts / self.totals[:, None] - self.design.T @ effects).sum(axis=1) * self.totals
         )
-        return [self._as_told(self.parents[record]) for record in np.argsort(-misfit, kind="stable")[:8]]
+        return [self._as_told(self.parents[record]) for record in np.argsort(-misfit, kind="stable")[:27]]
 
     def purest(self) -> tuple[tuple[int, ...], int, bool]:
         """The record whose outcome is surest, that outcome, and whether it has no exception."""
