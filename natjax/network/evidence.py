@@ -76,11 +76,11 @@ def pose(
         at: ((), Table(np.arange(sizes[at]) == code)) for at, code in catalogue.codes(do, "do=").items()
     }
     for at, weights in catalogue.entries(likelihood, "likelihood=").items():
-        changes[len(case)], case = ((at,), _sensor(variables[at], weights)), np.append(case, 1)
+        changes[len(case)], case = ((at,), _sensor(variables[at], weights)), np.append(case, [1])
     if joint:
         changes[len(case)], case = (
             (tuple(joint), _combination([sizes[at] for at in joint])),
-            np.append(case, GAP),
+            np.append(case, [GAP]),
         )
     return engine.edited(changes) if changes else engine, case
 

@@ -36,6 +36,8 @@ def table_rank(table: Any, *, tolerance: float = 1e-9) -> int:
     if not values.ndim or not values.size or not np.isfinite(values).all():
         raise DataError("A table needs finite numbers, in the shape (*parent sizes, own size).")
     parents = values.shape[:-1]
+    if not parents:
+        return 1
     coefficients = np.fft.fftn(values, axes=range(len(parents)), norm="forward")
     degree = sum(map(np.sign, np.indices(parents, sparse=True)))
     return 1 + int(np.max(degree * (abs(coefficients).max(axis=-1) > tolerance)))

@@ -65,7 +65,7 @@ class Counter:
     def _indicators(self) -> Int[Array, "rows columns"]:
         codes, first = self.data.codes, self._widths[0]
         state = np.repeat(np.arange(len(self._widths), dtype=codes.dtype), self._widths)[first:]
-        stored = np.zeros((self._room, _room(len(state), 32)), np.int8)
+        stored = devices.aligned_bytes(self._room, _room(len(state), 32))
         for start in range(0, len(codes), _ROWS_AT_ONCE):
             block = codes[start : start + _ROWS_AT_ONCE, self.variable[first:]] == state
             stored[start : start + len(block), : len(state)] = block
