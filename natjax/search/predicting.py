@@ -66,7 +66,7 @@ class _Contest:
         self.job, self.data, self.validation = job, distinct(data), distinct(validation)
 
     def run(self, shortest: Sequence[Family]) -> list[Family]:
-        search = self.job.prepared(self.data, shortest)
+        search = self.job.prepared(self.data)
         paths = self.paths(shortest)
         best = Dag(min(paths, key=_total))
         self.job.watch("validating", best.families)
@@ -97,7 +97,7 @@ class _Contest:
             yield self.judged(job.families(self.data).refit(families))
 
     def wide(self, search: Search, order: Sequence[int], allowed: np.ndarray) -> Iterator[Source]:
-        if self._may_use(NATLearner()):
+        if self._may_use(search, NATLearner()):
             most = int(min(search.climber.constraints.max_parents, len(order)))
             found = self.job.journal.remember(
                 lambda: wide.best_predictors(
@@ -116,7 +116,7 @@ class _Contest:
                 self.data, child, ranked[:_DEEP_CANDIDATES], search.climber.constraints.max_parents
             )
 
-        if self._may_use(TableLearner()):
+        if self._may_use(search, TableLearner()):
             found = self.job.journal.remember(lambda: [table(child) for child in range(len(allowed))])
             yield [
                 self.entry(child, parents, TableLearner(), model)
@@ -138,9 +138,11 @@ class _Contest:
             loss = model.log_loss(tally(self.validation, child, parents))
         return replace(Family.of(child, tuple(parents), learner, Fit(model, loss)), length=loss)
 
-    def _may_use(self, learner: Learner) -> bool:
-        settings = self.job.settings
-        return learner in settings.learners and settings.is_likelihood and self.job.method != "paper"
+    def _may_use(self, search: Search, learner: Learner) -> bool:
+        families = search.families
+        return (
+            learner in families.learners and families.objective.is_likelihood and self.job.method != "paper"
+        )
 
 
 def _total(families: Sequence[Family]) -> float:

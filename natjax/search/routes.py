@@ -77,16 +77,16 @@ class Job:
         code = code_for(self.method, self.data.total, len(whole.variables), self.settings.penalty)
         return Families(whole, self.settings.learners, self.settings.objective(code), code, self.journal)
 
-    def prepared(self, whole: Dataset, earlier: Sequence[Family] | None) -> Search:
-        """A search of complete data, at its start."""
+    def prepared(self, whole: Dataset) -> Search:
+        """A search of complete data, with its links limited but no family fitted yet."""
         search = Search(self.families(whole), self.constraints, self.watch)
         if self.max_links is not None or self.method == "paper":
             search.limit_links(PAPER_LINKS if self.max_links is None else self.max_links)
-        search.start(earlier)
         return search
 
     def search(self, whole: Dataset, earlier: Sequence[Family] | None) -> list[Family]:
-        search = self.prepared(whole, earlier)
+        search = self.prepared(whole)
+        search.start(earlier)
         if self.method == "paper":
             search.follow_the_paper()
         else:

@@ -46,10 +46,6 @@ class Settings:
         if self.optimizer is not None and not isinstance(self.optimizer, optax.GradientTransformation):
             raise OptionError("optimizer must be an optax optimiser, such as optax.adam(0.1).")
 
-    @property
-    def is_likelihood(self) -> bool:
-        return self.loss is log_loss and self.optimizer is None
-
     def objective(self, code: Code) -> Objective:
         return Objective(code.price, self.smoothing, self.loss, self.optimizer, self.effort)
 
